@@ -8,13 +8,53 @@ from statistics import fmean
 
 import minipos
 from minipos import Comparison, plot
-from minipos.course.claims.board import PAPERS
-from minipos.course.claims.rule import Verdict, where
+from minipos.course.claims.board import PAPERS, Row
+from minipos.course.claims.rule import where
+from minipos.course.experiments.recording import recorded_files
 from minipos.course.experiments.smollm_reach import TRAINED, as_comparison
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("README.md", "book/scoreboard.md", "book/choosing.md")
+PAGES = ("README.md", "book/scoreboard.md", "book/choosing.md", "data/README.md")
 HEADLINE = ["rope", "yarn", "rope+sinks", "selfextend", "selfextend+logn"]
+SHOWN = {
+    "comparison": "choosing#the-plain-model-out-to-32768",
+    "byte-reach": "choosing#on-a-small-model-that-copies",
+    "byte-methods": "choosing#passkeys-near-and-far",
+    "smollm-reach": "choosing#on-a-real-model",
+    "smollm-window": "checkpoints#how-it-is-checked",
+    "smollm-perplexity": "05-real-model#the-same-cliff",
+    "smollm-passkey": "05-real-model#can-it-use-distant-text",
+    "llama-arithmetic": "06-distributions#let-each-pair-choose",
+    "smollm-disturbance": "06-distributions#experiment-does-disturbance-predict-perplexity",
+    "byte-search": "07-searching#experiment-what-does-the-search-find",
+    "smollm-search": "07-searching#on-a-real-model",
+    "pj-fixed": "09-pj-bias#experiment-which-sector-holds-which-kernel",
+    "pj-adaptive": "10-diagnostics#experiment-find-a-known-teacher",
+    "pj-synthetic": "10-diagnostics#experiment-a-task-with-a-known-answer",
+    **{
+        f"pj-{text}": "11-language-and-music#experiment-what-does-language-choose"
+        for text in ("shakespeare", "wikitext", "tolstoy")
+    },
+    "which lasts": "11-language-and-music#experiment-which-methods-last",
+    "pj-maestro": "11-language-and-music#experiment-what-does-real-music-choose",
+    "pj-musicnet": "11-language-and-music#experiment-what-does-real-music-choose",
+    "pj-stability": "12-light-cone#experiment-stability",
+    "pj-resolution": "12-light-cone#experiment-resolution",
+    "psc's size": "13-phase-shift#psc",
+    "byte-teacher": "13-phase-shift#experiment-imitate-a-teacher",
+    "byte-finetune": "13-phase-shift#experiment-fine-tuning",
+    "smollm-finetune": "14-extending#experiment-twice-as-far",
+    "smollm-longbench": "15-benchmarks#experiment-real-summaries",
+    "smollm-truthfulqa": "15-benchmarks#experiment-did-we-break-anything",
+    "gpu-check": "16-llama#will-it-fit",
+    "smollm-finale": "16-llama#a-run-that-is-long-enough",
+}
+SECTION = {"psc-size": "psc's size"} | {
+    f"pj-{claim}-{text}": "which lasts"
+    for claim in ("best", "jordan")
+    for text in ("shakespeare", "wikitext", "tolstoy")
+}
+"""The claims that are discussed elsewhere than the rest of their experiment."""
 _REGION = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.S)
 
 
@@ -30,16 +70,47 @@ def totals() -> str:
     return table(["Claims", *PAPERS], rows)
 
 
+def shown_in(name: str) -> str:
+    """A link to the section that shows a recorded result."""
+    page, _, section = SHOWN[name.removesuffix("-300")].partition("#")
+    if page[0].isdigit():
+        number = page.partition("-")[0].lstrip("0").upper()
+        return f"[Chapter {number}](../notebooks/{page}.ipynb#{section})"
+    title = (ROOT / f"book/{page}.md").read_text("utf-8").splitlines()[0].removeprefix("# ")
+    return f"[{title}](../book/{page}.md#{section})"
+
+
 def claims(paper: str) -> str:
-    rows = []
-    for row in minipos.scoreboard().rows:
-        if row.paper == paper:
-            measured = "" if row.verdict == Verdict.NEEDS_7B else f"<br>*{row.test.scale}*"
-            ours = "<br>".join([f"{row.test.condition}?", *map(str, row.figures)]) + measured
-            verdict = "<br>".join([f"**{row.verdict}**", *(f"`{c}`" for c in row.commands)])
-            rows.append([f"{row.claim.text}<br>*{row.claim.theirs}*", ours, verdict])
-    return table(
-        ["The claim, and the paper's figure and scale", "Ours", "Verdict, and command"], rows
+    def figures(row: Row) -> str:
+        listed = "; ".join(map(str, row.figures))
+        return f"{listed[0].upper()}{listed[1:]}."
+
+    entries = []
+    for row in (row for row in minipos.scoreboard().rows if row.paper == paper):
+        lines = {
+            "Verdict": f"**{row.verdict}**",
+            "The paper": f"{row.claim.theirs}.",
+            "Our setting": row.figures and f"{row.test.scale}.",
+            "It holds if": f"{row.test.condition}.",
+            "We measured": row.figures and figures(row),
+            "In another setting": row.also
+            and f"*{row.also.verdict}*. {row.also.test.scale}. {figures(row.also)} "
+            f"(`{row.also.commands[0]}`)",
+            "Command": "; at 7B, ".join(f"`{command}`" for command in row.commands),
+            "Discussed in": row.figures
+            and shown_in(SECTION.get(row.claim.key, row.test.experiment)),
+        }
+        listed = (f"- {label}: {text}" for label, text in lines.items() if text)
+        entries.append("\n".join([f"### {row.claim.text}", "", *listed]))
+    return "\n\n".join(entries)
+
+
+def records() -> str:
+    commands = {"comparison": "minipos compare --seeds 3", "smollm-finale": "make finale"}
+    commands |= {"gpu-check": "make gpu-check"}
+    return "\n".join(
+        f"- `{name}.json`, by `{commands.get(name, f'minipos reproduce {name}')}`: {shown_in(name)}"
+        for name in sorted(recorded_files())
     )
 
 
@@ -100,6 +171,7 @@ def plain() -> str:
 
 TABLES = {
     "totals": totals,
+    "records": records,
     "methods": methods,
     "smollm twice": lambda: smollm(2),
     "smollm further": smollm,

@@ -1,6 +1,8 @@
 """`minipos reproduce`."""
 
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -8,6 +10,7 @@ import typer
 import minipos
 from minipos.cli import options
 from minipos.course.experiments.catalogue import EXPERIMENTS, find_experiment
+from minipos.course.experiments.summary import summary
 
 
 def reproduce(
@@ -37,4 +40,9 @@ def reproduce(
         options.report(as_json, {"experiments": summaries}, "\n".join(rows))
         return
     file = find_experiment(name).record(out, data, device, benchmark)
-    options.report(as_json, {**minipos.recorded(name, out), "path": str(file)}, f"Result: {file}")
+    record = minipos.recorded(name, out)
+    with TemporaryDirectory() as alone:  # so that no other file in `out` can spoil the verdicts
+        shutil.copy(file, alone)
+        verdicts = minipos.scoreboard(alone).of(name)
+    parts = [summary(record["results"]), *map(str, verdicts), f"Result: {file}"]
+    options.report(as_json, {**record, "path": str(file)}, "\n\n".join(parts))

@@ -1,14 +1,17 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
 import pytest
 
 import minipos
+from minipos.cli import main
 from minipos.course.claims import rule
 from minipos.course.claims.rule import Verdict, exact, over_seeds, paired, share
 from minipos.course.experiments.catalogue import EXPERIMENTS
 from minipos.course.experiments.recording import recorded_files
+from minipos.course.experiments.summary import summary
 from tests.benchmark_files import write_longbench, write_task
 from tests.checkpoints import write_miniature
 from tests.helpers import prose
@@ -77,6 +80,22 @@ def test_every_recorded_result_says_how_it_was_made(name):
 def test_a_result_made_again_gives_the_same_verdicts(name, tmp_path):
     EXPERIMENTS[name].record(tmp_path)
     assert verdicts(tmp_path) == verdicts()
+
+
+def test_reproduce_prints_its_figures_and_verdicts(tmp_path, capsys):
+    (tmp_path / "pj-fixed.json").write_text("someone else's file")
+    assert main(["reproduce", "llama-arithmetic", "--out", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert all(
+        part in printed for part in ("67108864", "less than PI: 72.1%", "reproduced: PSC is")
+    )
+
+
+@pytest.mark.parametrize("name", [name for name, e in EXPERIMENTS.items() if not e.needs])
+def test_every_result_has_a_summary_that_fits_a_terminal(name):
+    text = summary(minipos.recorded(name)["results"])
+    assert len(re.findall(r"\d\.\d", text)) >= 3
+    assert text.count("\n") < 200
 
 
 def test_a_verdict_follows_its_result_and_a_damaged_one_is_named(tmp_path):

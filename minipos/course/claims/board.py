@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ class Row:
     test: Test
     figures: list[Figure]
     verdict: Verdict
+    also: "Row | None" = None  # the same claim, in another setting
 
     @property
     def commands(self) -> list[str]:
@@ -52,7 +53,13 @@ class Row:
             ],
             "commands": self.commands,
             "verdict": self.verdict,
+            "also": self.also and self.also.record(),
         }
+
+    def __str__(self) -> str:
+        lines = [f"{self.verdict}: {self.claim.text}", f"The paper: {self.claim.theirs}"]
+        ours = [f"Ours: {self.test.scale}", *(f"  {figure}" for figure in self.figures)]
+        return "\n  ".join(lines + ours * bool(self.figures))
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,11 @@ class Scoreboard:
     def totals(self, paper: str | None = None) -> dict[Verdict, int]:
         counts = Counter(row.verdict for row in self.rows if paper in (None, row.paper))
         return {verdict: counts[verdict] for verdict in Verdict if counts[verdict]}
+
+    def of(self, experiment: str) -> list[Row]:
+        """The verdicts that rest on one experiment."""
+        rows = (each for row in self.rows for each in (row, row.also) if each)
+        return [row for row in rows if row.test.experiment == experiment]
 
     def __str__(self) -> str:
         lines = []
@@ -84,10 +96,10 @@ def scoreboard(folder: str | os.PathLike[str] | None = None) -> Scoreboard:
 
 
 def _judge(paper: str, claim: Claim, files: dict[str, Path]) -> Row:
-    tests = [test for test in (claim.at_7b, claim.test) if test]
-    for test in (test for test in tests if test.experiment in files):
-        file = files[test.experiment]
-        record = RESULT.read(file)
+    def by(test: Test | None) -> Row | None:
+        if test is None or test.experiment not in files:
+            return None
+        record = RESULT.read(file := files[test.experiment])
         try:
             figures = test.figures(record["results"])
         except (LookupError, TypeError, ValueError, ArithmeticError) as error:
@@ -96,4 +108,9 @@ def _judge(paper: str, claim: Claim, files: dict[str, Path]) -> Row:
                 f"Make it again with: {_command(test)}"
             ) from None
         return Row(paper, claim, test, figures, test.verdict(figures))
-    return Row(paper, claim, tests[-1], [], Verdict.NOT_RUN if claim.test else Verdict.NEEDS_7B)
+
+    if row := by(claim.at_7b) or by(claim.test):
+        return replace(row, also=by(claim.also))
+    test = claim.test or claim.at_7b
+    assert test
+    return Row(paper, claim, test, [], Verdict.NOT_RUN if claim.test else Verdict.NEEDS_7B)

@@ -16,8 +16,10 @@ TEACHERS = {
     "lc core": ("lc", "lc", "lc0"),
     "lc affine": ("lc+asinh", "lc", "lc0"),
 }
-_KERNELS = "Eight teachers, fitted on 1,024 lags and tested to 8,192"
-_PROBES = "Order 3, 17 cycles in 1,024 lags, to 32,768"
+_KERNELS = "It shows this for eight target kernels, fitted on 1,024 lags and tested to 8,192"
+_BY_ADAM = "It shows this for eight target kernels, fitted by Adam"
+_BITS = "It shows this on a task of 96 weighted bits"
+_PROBES = "It shows this for a jet of order 3 with 17 cycles in 1,024 lags, out to 32,768"
 
 
 def _held(results: Any) -> list[Figure]:
@@ -56,9 +58,12 @@ def _used(sector: str, *teachers: str) -> Test:
             rows = where(results["rows"], teacher=teacher, method="pj, uniform")
             return [_lead({n: -kept for n, kept in r["without"].items()}, sector) for r in rows]
 
-        return [over_seeds(teacher, leads(teacher), "+.0%").above(0) for teacher in teachers]
+        return [
+            over_seeds(f"its lead ({teacher})", leads(teacher), "+.0%").above(0)
+            for teacher in teachers
+        ]
 
-    scale = "Level gates, and a bias that learns 30 times as fast; three seeds"
+    scale = "Unlike the paper's, our gates start equal, and our bias learns 30 times as fast"
     condition = f"Accuracy falls more without `{sector}` than without any other sector"
     return Test("pj-synthetic", scale, condition, figures)
 
@@ -99,7 +104,7 @@ def _at_size(experiment: str, condition: str, figures: Callable[[Any], list[Figu
 CLAIMS = (
     Claim(
         "pj-holds",
-        "The space holds each teacher",
+        "PJ-bias can fit each target kernel",
         _KERNELS,
         _at_size("pj-fixed", "The relative error is under a millionth", _held),
     ),
@@ -107,39 +112,41 @@ CLAIMS = (
         "pj-wrong-sector",
         "A wrong sector fails to extrapolate",
         _KERNELS,
-        _at_size("pj-fixed", "It misses over half of the teacher", _wrong_sector),
+        _at_size(
+            "pj-fixed", "Its relative error beyond the fitted lags is over a half", _wrong_sector
+        ),
     ),
     Claim(
         "pj-gates",
-        "Gates move to the teacher's sector",
-        "Eight teachers, fitted by Adam",
-        _at_size("pj-adaptive", "Its gate is the largest", _weakest_lead("gates", 1)),
+        "Gates move to the target's sector",
+        _BY_ADAM,
+        _at_size("pj-adaptive", "That sector's gate is the largest", _weakest_lead("gates", 1)),
     ),
     Claim(
         "pj-orders",
-        "Diagnostics find the teacher's order",
-        "Eight teachers, fitted by Adam",
-        _at_size("pj-adaptive", "Its energy is the largest", _weakest_lead("energy", 2)),
+        "Diagnostics find the target's order",
+        _BY_ADAM,
+        _at_size("pj-adaptive", "That order's energy is the largest", _weakest_lead("energy", 2)),
     ),
     Claim(
         "pj-synthetic-affine",
-        "A model with an affine teacher uses the affine sector",
-        "Weighted bits, 96 long",
+        "A model uses the affine sector on a task of recency",
+        _BITS,
         _used("affine", "affine"),
     ),
     Claim(
         "pj-synthetic-jets",
-        "A model with a signed jet for a teacher uses the jets",
-        "Weighted bits, 96 long",
+        "A model uses the jets on a task made from a jet",
+        _BITS,
         _used("fj", "first jet", "second jet"),
     ),
     Claim(
         "pj-stability",
         "The light cone bounds norms, cache and logit scale",
-        f"A proxy. {_PROBES}",
+        f"{_PROBES}, with made-up keys",
         _at_size(
             "pj-stability",
-            "The largest so far grows by under a half from 16,384 to 32,768",
+            "Each grows by under a half from 16,384 to 32,768",
             _bounded,
         ),
     ),
@@ -147,7 +154,13 @@ CLAIMS = (
         "pj-span",
         "The light cone loses phase span far away",
         _PROBES,
-        Test("pj-stability", "The same", "The span is smaller", _span, full_size=True),
+        Test(
+            "pj-stability",
+            "The same",
+            "Its wave turns less than the raw chart's, over the far half",
+            _span,
+            full_size=True,
+        ),
     ),
     Claim(
         "pj-retrieval",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from minipos.course.claims import short
@@ -18,9 +19,9 @@ from minipos.course.claims.rule import (
     where,
 )
 
-_BYTE = "Byte model from 128 to 1,024; three seeds"
-_SHAPE = "Random weights of LLaMA-2 7B's shape; one run on an H200"
-_LOWER = "The loss is lower"
+_BYTE = "The byte model, extended from 128 to 1,024; three seeds"
+_SHAPE = "Random weights of LLaMA-2 7B's shape, in one run on an H200"
+_LOWER = "The loss is lower with PSC before the rotation"
 
 
 def _size(results: Any) -> list[Figure]:
@@ -43,7 +44,9 @@ def _rank(results: Any) -> list[Figure]:
 def _recovery(results: Any) -> list[Figure]:
     return [
         over_seeds(
-            shift, gaps(*(_removed(results, shift, w) for w in ("psc", "lora 8"))), "+.0%"
+            f"PSC's share less LoRA's, under the shift {shift}",
+            gaps(*(_removed(results, shift, w) for w in ("psc", "lora 8"))),
+            "+.0%",
         ).above(0)
         for shift in dict.fromkeys(row["shift"] for row in results["rows"])
     ]
@@ -57,12 +60,23 @@ def _byte_gain(scalings: Sequence[str], rival: str) -> Test:
 
         return [
             over_seeds(
-                f"{name}, in bits", gaps(bits(name, "lora 8 + psc"), bits(name, rival)), "+.3f"
+                f"change under `{name}`, in bits",
+                gaps(bits(name, "lora 8 + psc"), bits(name, rival)),
+                "+.3f",
             ).below(0)
             for name in scalings
         ]
 
     return Test("byte-finetune", _BYTE, _LOWER, figures)
+
+
+def _smollm_gain(results: Any) -> list[Figure]:
+    def far_half(position: str) -> list[float]:
+        windows = arm(results, position, tuned_at=4096)["losses"]
+        return [fmean(bands[len(bands) // 2 :]) for bands in windows]
+
+    changes = (math.expm1(gap) for gap in gaps(far_half("yarn+psc"), far_half("yarn")))
+    return [paired("change in perplexity past 2,048", changes, "+.2%").below(0)]
 
 
 def _changes(results: Any, scaling: str, stretch: int, rival: str = "") -> list[float]:
@@ -121,63 +135,87 @@ CLAIMS = (
     Claim(
         "psc-size",
         "PSC is small",
-        f"64M parameters, about 1%; {_LLAMA}",
-        Test("llama-arithmetic", f"{_LLAMA}'s sizes", "They round to those", _size, True),
+        f"64M parameters, about 1% of {_LLAMA}",
+        Test("llama-arithmetic", "The same sizes", "Our figures round to those", _size, True),
     ),
     Claim(
         "psc-rank",
         "The phase correction has a high rank",
-        "An argument from its form",
-        Test("byte-teacher", "Byte model; four shifts", "It is over half the most", _rank),
+        "It argues this from the form of the correction, with no figure",
+        Test(
+            "byte-teacher",
+            "The byte model, under four shifts",
+            "It is over half the head size",
+            _rank,
+        ),
     ),
     Claim(
         "psc-recovery",
         "LoRA learns that correction poorly, and PSC better",
-        "An argument from its rank",
+        "It argues this from the correction's rank, with no figure",
         Test(
             "byte-teacher",
-            "Byte model; four shifts, three seeds",
+            "Our own test: the byte model imitates its old scores under four shifts; three seeds",
             "PSC removes a larger share of the score error than LoRA of rank 8",
             _recovery,
         ),
     ),
-    *(
-        Claim(
-            f"psc-{name.lower()}",
-            f"PSC lowers perplexity on top of {name}",
-            f"{figure}; {_LLAMA}",
-            _byte_gain([name.lower()], "lora 8"),
-            _gain_at_7b("llama", [name.lower()]),
-        )
-        for name, figure in [
-            ("PI", "From 7.32 at 16k"),
-            ("YaRN", "At 16k to 64k"),
-            ("LongRoPE", "From 7.26 to 7.24 at 16k"),
-        ]
+    Claim(
+        "psc-pi",
+        "PSC lowers perplexity on top of PI",
+        f"It falls from 7.32, on {_LLAMA} at 16k",
+        _byte_gain(["pi"], "lora 8"),
+        _gain_at_7b("llama", ["pi"]),
+    ),
+    Claim(
+        "psc-yarn",
+        "PSC lowers perplexity on top of YaRN",
+        f"It falls at each length from 16k to 64k, on {_LLAMA}",
+        Test(
+            "smollm-finetune",
+            "SmolLM-135M at 4,096, after 60 steps and not 3,000; one seed, eight windows",
+            _LOWER,
+            _smollm_gain,
+        ),
+        _gain_at_7b("llama", ["yarn"]),
+        also=_byte_gain(["yarn"], "lora 8"),
+    ),
+    Claim(
+        "psc-longrope",
+        "PSC lowers perplexity on top of LongRoPE",
+        f"It falls from 7.26 to 7.24, on {_LLAMA} at 16k",
+        _byte_gain(["longrope"], "lora 8"),
+        _gain_at_7b("llama", ["longrope"]),
     ),
     Claim(
         "psc-mistral",
-        "It does so for Mistral too",
-        "Mistral 7B",
+        "PSC lowers Mistral's perplexity too",
+        "It falls under each of the three scalings, on Mistral 7B",
         at_7b=_gain_at_7b("mistral", ["pi", "yarn", "longrope"]),
     ),
     Claim(
         "psc-growth",
-        "The gain grows with the window",
-        f"From 16k to 64k; {_LLAMA}",
-        at_7b=Test("llama-psc-long", f"{_LLAMA} under YaRN", "It grows twice", _growth, True),
+        "PSC's gain grows with the context window",
+        f"It grows from 16k to 64k, on {_LLAMA}",
+        at_7b=Test(
+            "llama-psc-long",
+            f"{_LLAMA} under YaRN",
+            "It grows to 32k, and again to 64k",
+            _growth,
+            True,
+        ),
     ),
     Claim(
         "psc-before",
         "Calibrating before the rotation beats calibrating after it",
-        _LLAMA,
+        f"Its perplexity is lower, on {_LLAMA}",
         _byte_gain(["pi", "yarn", "longrope"], "lora 8 + psc-post"),
         _gain_at_7b("llama", ["yarn"], "+psc-post"),
     ),
     Claim(
         "psc-passkey",
         "PSC finds passkeys further away",
-        f"The base fails past 4k and YaRN near 32k; with PSC, 100% to 34k; {_LLAMA}",
+        f"{_LLAMA} fails past 4k, and with YaRN near 32k. With PSC it finds 100% up to 34k",
         at_7b=Test(
             "llama-psc-long",
             f"{_LLAMA}, fine-tuned at 32k",
@@ -189,20 +227,20 @@ CLAIMS = (
     Claim(
         "psc-short",
         "PSC leaves short tasks unharmed",
-        f"ARC, HellaSwag, MMLU and TruthfulQA; {_LLAMA}",
+        f"No harm on ARC, HellaSwag, MMLU and TruthfulQA, for {_LLAMA}",
         short.ON_SMOLLM,
         short.on_llama("llama-psc-long", "yarn+psc", [4]),
     ),
     Claim(
         "psc-memory",
-        "Its memory is close to LoRA's",
-        _LLAMA,
-        Test("gpu-check", _SHAPE, "It is under a tenth more", _memory),
+        "PSC needs about as much memory as LoRA alone",
+        f"The two are close, on {_LLAMA}",
+        Test("gpu-check", _SHAPE, "PSC takes under a tenth more", _memory),
     ),
     Claim(
         "psc-time",
-        "It adds little to the time of inference",
-        f"About 5 ms at 16k; {_LLAMA}",
-        Test("gpu-check", _SHAPE, "It is under twice that", _time),
+        "PSC adds little to the time of inference",
+        f"About 5 ms, on {_LLAMA} at 16k",
+        Test("gpu-check", _SHAPE, "PSC adds under 10 ms", _time),
     ),
 )

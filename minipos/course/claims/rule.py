@@ -78,7 +78,7 @@ class Test:
     """How one experiment bears on a claim."""
 
     experiment: str
-    scale: str
+    scale: str  # our setting, and how it differs from the paper's
     condition: str  # what must hold, in words
     figures: Callable[[Any], list[Figure]]  # from the experiment's results
     full_size: bool = False  # whether this is the paper's own scale
@@ -96,8 +96,9 @@ class Claim:
     key: str
     text: str
     theirs: str  # the paper's figure and scale
-    test: Test | None = None  # one that a CPU can run
+    test: Test | None = None  # of those that a CPU can run, the nearest to the paper's setting
     at_7b: Test | None = None  # which decides, once it has a result
+    also: Test | None = None  # one further from the paper's setting, which is only reported
 
 
 def where(rows: Iterable[Mapping[str, Any]], **wanted: Any) -> list[Any]:

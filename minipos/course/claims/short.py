@@ -18,7 +18,7 @@ def _truthful(results: Any) -> list[Figure]:
 
 ON_SMOLLM = Test(
     "smollm-truthfulqa",
-    "SmolLM-135M after 20 steps of kl+psc; 100 questions",
+    "SmolLM-135M after 20 steps of `kl+psc`, on 100 questions of one task, and not on a suite",
     _CONDITION,
     _truthful,
 )

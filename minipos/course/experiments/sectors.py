@@ -73,7 +73,22 @@ def _experiment(name: str, corpus: str, minutes: int, steps: int, longest: int) 
     return Experiment(name, survey, corpus, minutes, settings)
 
 
+def _as_published(name: str, corpus: str) -> Experiment:
+    """The defaults of the authors' code, for the methods that have no cliff."""
+    settings = {
+        "methods": ["affine", "rope+affine", "ntk+affine", "lc+affine", "pj", "pj" + UNIFORM],
+        "lengths": [128, 32768],
+        "seeds": [0, 1, 2],
+        "recipe": {"steps": 300, "batch_size": 32, "warmup": 0, "final_rate": 1},
+    }
+    summary = "PJ-RoPE beside its rivals, after the 300 steps of its authors' recipe."
+    return Experiment(f"{name}-300", survey, corpus, 8, settings, description=summary)
+
+
 EXPERIMENTS = (
+    _as_published("pj-shakespeare", "tinyshakespeare"),
+    _as_published("pj-wikitext", "wikitext-2"),
+    _as_published("pj-tolstoy", "war-and-peace"),
     _experiment("pj-shakespeare", "tinyshakespeare", 35, 3000, 32768),
     _experiment("pj-wikitext", "wikitext-2", 35, 3000, 32768),
     _experiment("pj-tolstoy", "war-and-peace", 35, 3000, 32768),
