@@ -15,7 +15,7 @@ from minipos.plot.figures import (
     training_loss,
 )
 from minipos.plot.listing import source
-from minipos.plot.music import piano_roll
+from minipos.plot.music import piano_roll, player
 from minipos.plot.reach import forgetting
 from minipos.plot.retrieval import passkey
 from minipos.plot.sectors import kernels

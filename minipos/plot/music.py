@@ -1,8 +1,10 @@
-"""A piano roll."""
+"""Notes, to see and to hear."""
 
 from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
+import torch
+from IPython.display import Audio
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -34,3 +36,19 @@ def piano_roll(
         if given is not None:
             figure.legend(loc="outside upper right", ncols=2)
     return figure
+
+
+def player(notes: Sequence[Note]) -> Audio:
+    """A notebook's audio player for the first minute of the notes, as plain fading tones."""
+    if not notes:
+        raise InputError("There are no notes to play.")
+    rate, first = 8000, min(note.start for note in notes)
+    time = torch.arange(round(rate * min(max(note.end for note in notes) - first + 0.1, 60))) / rate
+    sound = torch.zeros_like(time)
+    for start, end, pitch, velocity in notes:
+        held = slice(round(rate * (start - first)), round(rate * (end - first)))
+        t, hertz = time[: len(time[held])], 440 * 2 ** ((pitch - 69) / 12)
+        loudness = velocity * (-3 * t).exp() * (200 * torch.minimum(t, t.flip(0))).clamp(max=1)
+        for overtone in (n for n in (1, 2, 3) if n * hertz < rate / 2):
+            sound[held] += loudness * (2 * torch.pi * overtone * hertz * t).sin() / overtone**2
+    return Audio((sound / sound.abs().max().clamp(min=1)).numpy(), rate=rate, normalize=False)

@@ -54,6 +54,12 @@ def test_each_exercise_has_a_solution_that_runs(chapter, cells):
     assert chapter.read_text("utf-8").count("<summary>Answer</summary>") == len(solutions)
 
 
+def test_every_prediction_folds_its_answer(chapter):
+    boxes = re.findall(r"Predict first.*?</div>", chapter.read_text("utf-8"), re.S)
+    assert boxes
+    assert [box for box in boxes if "<summary>What happens</summary>" not in box] == []
+
+
 def test_nothing_of_the_authors_machine_is_stored(chapter):
     text = re.sub(r"[A-Za-z0-9+/=]{200,}", "", chapter.read_text("utf-8"))  # less the images
     assert not re.findall(r"(?<![\w.])/(?:home|root|tmp|work|Users)/\S*|widget-view", text)

@@ -21,7 +21,7 @@ from tests.hosts.reader import Reader, canonical
 
 PUBLISHED = "https://raw.githubusercontent.com/googlecolab/backend-info/main/"
 CHAPTERS = sorted(ROOT.glob("notebooks/*.ipynb"))
-QUICK = ROOT / "notebooks/12-light-cone.ipynb"  # it reads recorded results, and has sliders
+QUICK = ROOT / "notebooks/06-distributions.ipynb"  # it reads recorded results, and has sliders
 LIVE_SLIDER = """\
 import ipywidgets
 from minipos import plot
