@@ -19,6 +19,7 @@ from book.downloads import ROOT, build_wheel
 from minipos.course.grading.runner import BUILT
 
 MASTERS = sorted((ROOT / "notebooks/assignments").glob("*.ipynb"))
+EXAM = ROOT / "notebooks/assignments/exam.md"
 
 # The public checks travel inside the notebook, so that one file is all that Colab needs. They run
 # without otter, whose installation would replace Colab's widgets.
@@ -68,6 +69,14 @@ def with_checks(file: Path, checks: Path) -> nbformat.NotebookNode:
     return notebook
 
 
+def write_exam(out: Path) -> None:
+    """The bank as a paper and as its key. The code in it only checks the answers' figures."""
+    key = re.sub(r"```python\n.*?```\n+", "", EXAM.read_text("utf-8"), flags=re.S)
+    paper = re.sub(r"(?ms)^\*\*Answer\.\*\*.*?(?=^#|\Z)", "", key)
+    for name, text in [("questions", paper), ("answers", key)]:
+        (out / f"exam-{name}.md").write_text(text, "utf-8")
+
+
 def build(out: Path, address: str = "") -> None:
     with TemporaryDirectory() as scratch:
         wheel = build_wheel(Path(scratch))
@@ -84,6 +93,7 @@ def build(out: Path, address: str = "") -> None:
                 nbformat.write(finished, folder / name)
             shutil.copy(next(made.glob("autograder/*.zip")), folder / "autograder.zip")
             print(f"{master.stem:12} hand out {folder / master.name}")
+        write_exam(out)
         print(f"and, unless students can reach the repository, {shutil.copy(wheel, out)}")
 
 

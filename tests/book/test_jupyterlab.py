@@ -127,7 +127,7 @@ def test_a_saved_chapter_keeps_its_sliders_and_an_assignment_runs_after_it(lab, 
     assignments.build(tmp_path)
     solution = nbformat.read(tmp_path / "1-rope/solution.ipynb", as_version=4)
     solution.cells = [c for c in solution.cells if "otter_ignore" not in c.metadata.get("tags", [])]
-    assert nbformat.writes(lab.run("work.ipynb", solution)).count("All test cases passed") == 4
+    assert nbformat.writes(lab.run("work.ipynb", solution)).count("All test cases passed") == 5
 
 
 def test_a_live_slider_draws_a_new_value_and_the_saved_notebook_keeps_it(lab):

@@ -30,6 +30,17 @@ WRONG = [  # assignment, question, a change to the solution, and what its public
     ),
     ("1-rope", "q3", " / dim**0.5", "", "square root"),
     ("1-rope", "q4", "(trained_length - 1)", "trained_length", "L - 1"),
+    ("1-rope", "q5", "scores_at(capped)", "scores_at(m)", "must stop growing"),
+    ("1-rope", "q5", "self.read - self.window", "0", None),
+    ("2-scalings", "q5", ' or keys.get("type")', "", "Older files"),
+    ("3-selection", "q5", "*(max(x, to) for x in after)", "*after", "falls"),
+    ("4-pj-bias", "q5", " - mean[:, m]", "", "second term"),
+    ("4-pj-bias", "q5", ".split(size)", ".split(100 * size)", None),
+    ("5-lora-psc", "q5", "min(t / warmup, 1)", "1", "warm-up"),
+    ("5-lora-psc", "q5", "tensor.clone()", "tensor", None),
+    ("5a-smollm", "q1", "text.clone()", "text", "You changed"),
+    ("5a-smollm", "q2", "torch.cat(losses)[back]", "torch.cat(losses)", "order of the marks"),
+    ("5a-smollm", "q4", " - window // group", "", None),
     ("2-scalings", "q1", "(2 * pair))", "(head_dim - 2))", "NTK's base"),
     ("2-scalings", "q2", "stretch**ramp", "stretch ** (1 - ramp)", "upside down"),
     ("2-scalings", "q3", "rtol=1e-4", "rtol=0, atol=0", "rounding"),
@@ -116,11 +127,21 @@ def test_a_typical_mistake_loses_points_and_is_named(
         assert advice in capsys.readouterr().out  # as the student sees it
 
 
-@pytest.mark.parametrize("name", NAMES[:5])
+@pytest.mark.parametrize("name", NAMES[:-1])
 def test_an_experiment_has_a_cell_for_its_prediction(name, built):
     cells = read(built / name / f"{name}.ipynb").cells
     (asked,) = (at for at, cell in enumerate(cells) if "A prediction, right" in cell.source)
     assert cells[asked + 1].source.startswith("_Type your answer here")
+
+
+def test_a_released_handout_which_has_no_fifth_question_keeps_its_points(built, tmp_path):
+    notebook = read(built / "1-rope/solution.ipynb")
+    notebook.cells = [
+        c for c in notebook.cells if "Stream" not in c.source and "q5" not in c.source
+    ]
+    nbformat.write(notebook, tmp_path / "old.ipynb")
+    (found,) = grade(built / "1-rope", tmp_path, tmp_path / "out").values()
+    assert (found.status, total(found)) == ("graded", 64)
 
 
 def test_neighbouring_pairs_are_named(built):
