@@ -9,7 +9,7 @@ import minipos
 from minipos.cli import options, training
 from minipos.data.corpora import BUILT_IN
 from minipos.evaluate.arms import arms
-from minipos.evaluate.comparison import BASELINE, FOR_A_COPIER, METHODS
+from minipos.evaluate.comparison import BASELINE, METHODS, usual_methods
 from minipos.evaluate.results import COMPARISON
 from minipos.position import parse_method
 
@@ -78,8 +78,7 @@ def compare(
     plan = training.recipe(
         command, recipe, steps=steps, batch_size=batch_size, learning_rate=learning_rate
     )
-    usual = plan.drill_steps and not training.typed(command, "methods")
-    names = list(FOR_A_COPIER) if usual else options.items(methods)
+    names = options.items(methods) if training.typed(command, "methods") else [*usual_methods(plan)]
     reads = None if lengths is None else options.lengths(lengths)
     corpus = minipos.load_data(data, encoding, held_out)
     if out is None:  # named after what cannot grow, unless release 0.1 began it under another name

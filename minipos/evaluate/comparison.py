@@ -76,9 +76,7 @@ def compare(
     config, recipe = config or Config(), preset(recipe or "plain", ("plain", "copy"))
     check_count("seeds", seeds)
     device, copies = choose_device(device), bool(recipe.drill_steps or recipe.drill_rows)
-    entries = arms(
-        FOR_A_COPIER if copies and methods is METHODS else methods, sweep, config, recipe
-    )
+    entries = arms(usual_methods(recipe) if methods is METHODS else methods, sweep, config, recipe)
     bases = {arm.label: training_config(arm.config, arm.method) for arm in entries}
     held_out, multiples = split_data(corpus).held_out, (1, 2, 4, 8, 16) if copies else MULTIPLES
     usual = [multiple * config.trained_length for multiple in multiples]
@@ -125,6 +123,10 @@ def compare(
             for key, job in progress_bar(jobs.items(), f"seed {seed}", new):
                 result.rows.append(Row(**journal.remember(key, measure, *job, seed, key)))
     return result
+
+
+def usual_methods(recipe: Recipe) -> Sequence[str]:
+    return FOR_A_COPIER if recipe.drill_steps or recipe.drill_rows else METHODS
 
 
 def _key(config: Config, *more: Any) -> str:
