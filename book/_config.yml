@@ -29,5 +29,6 @@ sphinx:
   config:
     html_static_path: [book/_static]
     html_css_files: [minipos.css]
+    html_js_files: [minipos.js]
     myst_heading_anchors: 3
     nb_render_markdown_format: myst

@@ -35,6 +35,7 @@ parts:
       - file: book/choosing
       - file: book/scoreboard
       - file: book/experimenting
+      - file: book/glossary
       - file: book/notation
       - file: book/commands
       - file: book/library

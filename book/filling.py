@@ -1,13 +1,22 @@
-"""A Sphinx extension that writes the page of the API from the code."""
+"""A Sphinx extension that writes the references of the API and the command line from the code."""
 
+import ast
+import dataclasses
 import inspect
 import re
 import textwrap
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
+
+import typer
+import yaml
 
 import minipos
 from minipos import plot
+from minipos.cli import app as commands
+from minipos.position import part_names
+from minipos.train import recipe
 
 GROUPS = {
     "model": "The model",
@@ -23,6 +32,29 @@ GROUPS = {
     "course": "The course's results",
     "plot": "Figures",
 }
+ARGUMENTS = yaml.safe_load((Path(__file__).parent / "arguments.yml").read_text("utf-8"))
+
+
+def notes(owner: Any) -> dict[str, str]:
+    """What the source says of each name that it assigns: a string after it, or a comment."""
+    lines = (source := inspect.getsource(owner)).splitlines()
+    body = ast.parse(source).body
+    body = body if inspect.ismodule(owner) else body[0].body  # type: ignore[attr-defined]
+    found = {}
+    for node, after in zip(body, [*body[1:], None], strict=True):
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+            found[name] = lines[node.lineno - 1].partition("  # ")[2]
+            if isinstance(after, ast.Expr) and isinstance(after.value, ast.Constant):
+                found[name] = str(after.value.value)
+    return found
+
+
+class Written(str):
+    """A default, as a reader would write it."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 def signature(name: str, thing: Any) -> str:
@@ -30,42 +62,96 @@ def signature(name: str, thing: Any) -> str:
         found = inspect.signature(thing)
     except ValueError:  # an exception has none
         return name
-    bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
-    return name + str(found.replace(parameters=bare, return_annotation=found.empty))
+
+    def bare(parameter: inspect.Parameter) -> inspect.Parameter:
+        value = parameter.default
+        if isinstance(value, minipos.Recipe):
+            value = Written(next(n for n in notes(recipe) if getattr(recipe, n) is value))
+        elif inspect.isfunction(value):
+            value = Written("...")
+        return parameter.replace(annotation=parameter.empty, default=value)
+
+    listed = [bare(each) for each in found.parameters.values() if each.name != "self"]
+    return name + str(found.replace(parameters=listed, return_annotation=found.empty))
+
+
+def arguments(name: str, thing: Any) -> dict[str, str]:
+    """Each argument's meaning: from its own docstring or comment, or else from arguments.yml."""
+    own = {}
+    block = (inspect.getdoc(thing) or "").partition("Args:\n")[2]
+    for names, text in re.findall(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", block, re.M):
+        own |= dict.fromkeys(names.split(", "), " ".join(text.split()))
+    if dataclasses.is_dataclass(thing) or hasattr(thing, "_fields"):
+        own |= notes(thing)
+    if inspect.isclass(thing) and issubclass(thing, Exception):
+        return {}
+    short = name.removeprefix("minipos.")
+    return {
+        each: ARGUMENTS.get(f"{short}.{each}") or own.get(each) or ARGUMENTS.get(each, "")
+        for each in inspect.signature(thing).parameters
+    }
 
 
 def described(name: str, thing: Any) -> str:
-    """Its signature and docstring, and then those of a class's own methods and properties."""
-    text = re.sub(r"^    (\w[\w, ]*):", r"- `\1`:", inspect.getdoc(thing) or "", flags=re.M)
-    call = textwrap.fill(signature(name, thing), 90, subsequent_indent="    ")
-    lines = [f"### {name.removeprefix('minipos.')}", "", f"```python\n{call}\n```", "", text, ""]
+    """Its signature, docstring and arguments, and then a class's own methods and properties."""
+    lines = [f"### {name.removeprefix('minipos.')}", ""]
+    if isinstance(thing, minipos.Recipe):
+        call, text, listed = f"{name} = {thing}", notes(recipe)[name.split(".")[1]], {}
+    else:
+        call, listed = signature(name, thing), arguments(name, thing)
+        text = (inspect.getdoc(thing) or "").partition("Args:\n")[0]
+        text = "" if text.startswith(f"{thing.__name__}(") else text  # a tuple's made-up one
+    lines += [f"```python\n{textwrap.fill(call, 90, subsequent_indent='    ')}\n```", "", text, ""]
+    lines += [f"- `{each}`: {meaning.rstrip('.')}." for each, meaning in listed.items()]
+    members = []
     for member in vars(thing) if inspect.isclass(thing) else ():
         value = getattr(thing, member)
         if member[0] != "_" and (inspect.isroutine(value) or isinstance(value, property)):
             form = signature(member, value) if callable(value) else member
-            lines.append(f"- `.{form}` " + " ".join((value.__doc__ or "").split()))
-    return "\n".join(lines)
+            members.append(f"- `.{form}` " + " ".join((value.__doc__ or "").split()))
+    return "\n".join(lines + ["", "Its methods and properties:", "", *members] * bool(members))
+
+
+def public() -> dict[str, Any]:
+    """Every function, class and recipe that we offer, by its full name."""
+    scalings = [
+        name for name in part_names() if inspect.isfunction(vars(minipos.scalings).get(name))
+    ]
+    modules = [(minipos, minipos.__all__), (plot, plot.__all__)]
+    found = {f"{m.__name__}.{name}": getattr(m, name) for m, names in modules for name in names}
+    found |= {f"minipos.scalings.{n}": getattr(minipos.scalings, n) for n in scalings}
+    return {n: x for n, x in sorted(found.items(), key=lambda n: n[0].lower()) if home(x)}
+
+
+def home(thing: Any) -> str:
+    """The part of minipos that defines it, if one does."""
+    module = getattr(inspect.unwrap(thing), "__module__", "")
+    return module.split(".")[1] if module.startswith("minipos.") else ""
 
 
 def api() -> str:
     groups = defaultdict(list, {title: [] for title in GROUPS.values()})
-    for module in (minipos, plot):
-        for name in sorted(module.__all__, key=str.lower):
-            thing = getattr(module, name)
-            if callable(thing) and (home := inspect.unwrap(thing).__module__).startswith(
-                "minipos."
-            ):
-                title = GROUPS.get(home.split(".")[1], "Errors and devices")
-                groups[title].append(described(f"{module.__name__}.{name}", thing))
+    for name, thing in public().items():
+        groups[GROUPS.get(home(thing), "Errors and devices")].append(described(name, thing))
     return "\n\n".join(f"## {title}\n\n" + "\n\n".join(some) for title, some in groups.items())
 
 
-def with_api(page: str) -> str:
+def flags(name: str) -> str:
+    """A command's arguments and options, as its --help has them."""
+    command = typer.main.get_command(commands).commands[name]  # type: ignore[attr-defined]
+    context = typer.Context(command, show_default=True)
+    helps = (each.get_help_record(context) for each in command.params)
+    lines = [f"- `{flag}`: {text}" for flag, text in filter(None, helps)]
+    return "\n".join([f"Everything that `minipos {name}` takes:", "", *lines])
+
+
+def with_references(page: str) -> str:
+    page = re.sub(r"<!-- flags: (\w+) -->", lambda mark: flags(mark[1]), page)
     return page.replace("<!-- api -->", api()) if "<!-- api -->" in page else page
 
 
 def fill(app: Any, page: str, source: list[str]) -> None:
-    source[0] = with_api(source[0])
+    source[0] = with_references(source[0])
 
 
 def without_thebe(app: Any, page: str, template: str, context: dict[str, Any], _: Any) -> None:

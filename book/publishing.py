@@ -8,9 +8,10 @@ import nbformat
 from book.address import ROOT, addressed, find_address, read_address
 from book.bundle import NAME, build_bundle, number_of
 from book.downloads import build_wheel
-from book.filling import with_api
+from book.filling import with_references
+from book.slides import links, write_slides
 
-MARK = "<!-- ways to run -->"
+MARK, SLIDES = "<!-- ways to run -->", "<!-- slides -->"
 BRANCH = "colab"
 """Colab opens a notebook from GitHub, so the workflow keeps copies with the address here."""
 
@@ -39,7 +40,7 @@ def ways_to_run(address: str, wheel: str) -> str:
     ]
     at_home = (
         f"- **On your own machine:** unpack {download(f'{NAME}.zip')}, and start Jupyter in it. It "
-        "holds every chapter, the six assignments and the library."
+        "holds every chapter, the assignments and the library."
     )
     ways.insert(on_github(address), at_home)
     return "\n".join(ways) + f"\n\nThe source is at <{address}>." * address.startswith("https")
@@ -51,7 +52,11 @@ def fill(app: Any, page: str, source: list[str]) -> None:
         notebook = addressed(ROOT / f"{page}.ipynb", address)
         first = notebook.cells[0]
         first.source = first.source.replace("# ", f"# {number_of(page)}. ", 1)
+        for cell in notebook.cells:  # it folds the cell on Colab, and means nothing here
+            cell.source = cell.source.removeprefix("# @title Solution\n")
         source[0] = nbformat.writes(notebook)
+    elif SLIDES in source[0]:
+        source[0] = source[0].replace(SLIDES, f"The decks, by chapter: {links()}.")
     elif MARK in source[0]:
         source[0] = source[0].replace(MARK, ways_to_run(address, build_wheel(app.outdir).name))
 
@@ -62,8 +67,9 @@ def write_downloads(app: Any, error: Exception | None) -> None:
     address, here = find_address(ROOT), "They are all in [this folder](../README.md)."
     for copy in Path(app.outdir).glob("_sources/notebooks/*.ipynb"):  # the download button's
         nbformat.write(addressed(copy, address), copy)
+    write_slides(Path(app.outdir, "slides"))
     bundle = Path(app.outdir, f"{NAME}.zip")
-    build_bundle(bundle, address, lambda page: with_api(page).replace(MARK, here))
+    build_bundle(bundle, address, lambda page: with_references(page).replace(MARK, here))
 
 
 def setup(app: Any) -> dict[str, bool]:

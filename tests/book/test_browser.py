@@ -19,6 +19,16 @@ ROOT = Path(__file__).parents[2]
 HTML = ROOT / "book/_build/html"
 TOC = yaml.safe_load((ROOT / "book/_toc.yml").read_text())
 PAGES = [TOC["root"], *(page["file"] for part in TOC["parts"] for page in part["chapters"])]
+CUT_OFF = """all => all.filter(box => {  // equations with an end that cannot be scrolled into view
+    const glyphs = [...box.querySelectorAll("mjx-c")], frame = box.getBoundingClientRect();
+    const scrolls = [box, box.querySelector("mjx-container")].filter(
+        x => ["auto", "scroll"].includes(getComputedStyle(x).overflowX));
+    const reach = (to, outside) => {
+        scrolls.forEach(x => x.scrollLeft = to);
+        return glyphs.some(glyph => outside(glyph.getBoundingClientRect()));
+    };
+    return reach(0, x => x.left < frame.left - 1) || reach(1e5, x => x.right > frame.right + 1);
+}).map(box => box.textContent)"""
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -74,6 +84,13 @@ def test_a_page(name, visit):
             content = (HTML / unquote(link.path[1:])).read_bytes()
             assert not link.fragment or f'id="{unquote(link.fragment)}"'.encode() in content, link
 
+    for folded in page.locator("article details").all():
+        inside = folded.locator("> :not(summary)").first
+        expect(inside).to_be_hidden()
+        folded.locator("> summary").dispatch_event("click")
+        expect(inside).to_be_visible()
+    assert "@title" not in page.locator("article").inner_text()
+
     for slider in page.locator(".minipos-slider").all():
         handle, shown = slider.locator("input"), slider.locator("img:visible")
         handle.click(position={"x": 2, "y": 8})
@@ -83,16 +100,11 @@ def test_a_page(name, visit):
         handle.click(position={"x": 2, "y": 8})
         assert first == shown.get_attribute("src") != last
 
-    for folded in page.locator("article details").all():
-        inside = folded.locator("> :not(summary)").first
-        expect(inside).to_be_hidden()
-        folded.locator("> summary").dispatch_event("click")
-        expect(inside).to_be_visible()
-
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     edges = each(page, "article img, article input", "x.getBoundingClientRect().right")
     assert max(edges, default=0) <= 375
+    assert page.eval_on_selector_all("article div.math", CUT_OFF) == []
 
     page.evaluate("document.documentElement.dataset.theme = 'dark'")
     for figure in page.locator("article img:visible").all()[:2]:
@@ -100,9 +112,53 @@ def test_a_page(name, visit):
         assert np.percentile(grey[3:-3, 3:-3], 90) > 180  # its dark text has a light ground
 
 
-def test_search_finds_yarn(visit):
-    results = visit("search.html?q=YaRN").locator("ul.search")
-    expect(results).to_contain_text("Stretching", timeout=30_000)
+@pytest.mark.parametrize(
+    "words",
+    ["YaRN", "context window", "positional encoding", "length generalization", "needle haystack"],
+)
+def test_search_finds_the_fields_words_in_a_chapter_and_in_the_glossary(words, visit):
+    results = visit(f"search.html?q={words}").locator("ul.search")
+    expect(results).to_contain_text("Glossary", timeout=30_000)
+    expect(results.locator("a[href*='notebooks/']").first).to_be_visible()
+
+
+def test_a_search_result_opens_at_its_passage(visit):
+    page = visit("search.html?q=rapidity velocity momentum")
+    page.locator("ul.search a[href*='12-light-cone']").first.click()
+    expect(page.locator("article .highlighted", has_text="momentum")).to_be_in_viewport()
+    page = visit("search.html?q=silencing")  # this passage is folded under a prediction
+    page.locator("ul.search a[href*='13-phase-shift']").first.click()
+    expect(page.locator("article .highlighted").first).to_be_in_viewport()
+    assert page.evaluate("scrollY") > 1000
+
+
+def test_a_result_waits_for_its_prediction_and_a_figure_enlarges(visit):
+    page = visit("notebooks/03-cliff.html")
+    page.set_viewport_size({"width": 390, "height": 700})
+    section = page.locator("#loss-by-position")
+    figure = section.locator("img")
+    assert not figure.evaluate("x => x.checkVisibility()")
+    assert "This is the cliff" not in section.inner_text()
+    section.locator(".alert summary").click()
+    figure.click()
+    assert page.locator("dialog[open] img").bounding_box()["width"] > 700
+    page.get_by_role("button", name="Close", exact=True).click()
+    section.get_by_label("Always show answers").check()
+    assert "This is the cliff" in visit("notebooks/03-cliff.html").locator("article").inner_text()
+
+
+def test_a_link_to_evidence_opens_at_it(visit):
+    page = visit("book/scoreboard.html")
+    page.locator("#psc-lowers-perplexity-on-top-of-pi a[href*='13-phase']").click()
+    expect(page.locator("#experiment-fine-tuning h2")).to_be_in_viewport()
+    expect(page.locator("#experiment-fine-tuning .alert > details")).to_have_attribute("open", "")
+
+
+def test_a_deck_of_slides_has_its_equations_and_turns_by_key(visit):
+    page = visit("slides/04-stretching.html")
+    assert page.locator(".math.block mjx-container").count() == 7
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("section").nth(1)).to_be_in_viewport(ratio=0.9)
 
 
 def test_the_course_is_offered_and_no_solution_is(visit):

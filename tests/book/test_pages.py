@@ -10,7 +10,7 @@ import pytest
 import typer
 
 import minipos
-from book import tables
+from book import filling, slides, tables
 from minipos.cli import app
 from minipos.position import part_names
 from tests.helpers import prose
@@ -36,6 +36,26 @@ def test_every_part_and_command_is_described():
     assert [name for name in part_names() if f"| `{name}` |" not in page("book/library.md")] == []
     commands = typer.main.get_command(app).commands
     assert [name for name in commands if f"## {name}\n" not in page("book/commands.md")] == []
+
+
+def test_the_references_have_every_name_argument_and_flag():
+    api, commands = (filling.with_references(page(f"book/{n}.md")) for n in ("api", "commands"))
+    names = {*minipos.__all__, "scalings.yarn", "plot.player"} - {"__version__", "scalings"}
+    assert [name for name in names if f"### {name}\n" not in api] == []
+    assert re.findall(r".*(?:`: \.$|0x[0-9a-f]{6}).*", api, re.M) == []  # no meaning, or an address
+    for name, command in typer.main.get_command(app).commands.items():
+        section = commands.split(f"## {name}\n")[1].split("\n## ")[0]
+        flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
+        assert [flag for flag in flags if flag not in section] == [], name
+
+
+@pytest.mark.parametrize("chapter", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda f: f.stem)
+def test_a_deck_has_its_chapters_figures_and_no_folded_answer(chapter):
+    deck, lesson = "".join(slides.slides(chapter)), page(chapter).split("## Exercises")[0]
+    assert deck.count("data:image/png") == lesson.count('"image/png"') + lesson.count("data:image")
+    assert deck.count("Predict first") == lesson.count("**Predict first")
+    assert "What to remember" in deck
+    assert "<details" not in deck
 
 
 @pytest.mark.slow

@@ -1,0 +1,205 @@
+# What an argument means wherever its docstring does not say. NAME.argument overrides for one name.
+adapter: write only LoRA, for peft, and not the merged weights
+after: act after the rotation, and not before it
+alpha: LoRA's change is multiplied by alpha / rank
+alt: what the figure shows, for a reader who cannot see it
+among: all the labels in the figure, so that variants of one method can be told apart
+answers: the token ids of each answer
+attempts: one for each key that was asked for
+attention_factor: what queries and keys are multiplied by; None means the method's own formula
+ax: the axes to draw on; by default, new ones
+base: RoPE's base, b
+batch_size: the windows in one pass
+bins: how many equal parts the circle is cut into
+body: the rows, as text
+bos: the id of a token to begin every window with, such as `tokenizer.bos`
+budget: how many candidates to score
+by_head: whether to leave each part out of each head alone, too
+candidates: further slowdowns that a pair may take
+caption: a line that says what the figures are
+chat: put the prompt in the model's chat template
+config: the model's sizes and position method
+context: the length to read, and to stretch a scaling to; by default, the model's own
+corpus: the data, or its path or name
+count: how many windows to take
+curves: what to draw, by its label
+data: a path, or a name from the page on data
+Comparison.data: where the text came from
+depth: where the key lies, from 0 (the start) to 1 (the end)
+depths: where to hide the keys, from 0 (the start) to 1 (the end)
+device: such as "cpu" or "cuda"; by default, the best that is present
+device_type: '"cuda" or "cpu"'
+distances: how many tokens back each span's copy lies
+distractors: how many other keys to hide, which are not asked for
+draw: a function from one value to a figure
+drop_window: give a model with a sliding window full attention
+dtype: the precision of the weights
+encoding: the text's encoding, if it is not to be recognised
+enough: a test of the text so far, which ends the answer when it is true; by default, none
+environment: the versions and the hardware
+examples: what `load_longbench` gave
+factor: the stretch s, in place of context / trained_length
+scalings.dynamic.factor: f, by how much to stretch ahead of need
+factors: LongRoPE's factors, or the file or search that holds them
+fast_turns: a pair that made this many turns in training is left alone
+figure: the figure to draw on; by default, a new one
+plot.save.figure: the figure to write
+file: where to write
+folder: one that `minipos reproduce` wrote; by default, the results that came with minipos
+folders: run folders
+geometry: the sizes that a position method depends on
+gguf: write one file for llama.cpp
+given: how many of the first notes were the prompt
+head: the one head to change; by default, all
+summed_loss.head: the output matrix [vocab, width]
+head_dim: the head size, D
+header: the columns' names
+heads: the query heads in a layer
+held_out: the tokens to score
+load_data.held_out: '"each" holds out the end of every document; a path names a text to score on'
+hidden: the last layer's normed output [token, width]
+k: keys [batch, kv_head, time, dim]
+key: the number to hide
+keys: how many keys to hide, all of which are asked for
+kv_heads: the key/value heads in a layer
+label: the slider's name
+lag_bias: added to the score [head, lag]
+lags: the lags to evaluate at [lag]
+last: score only this many targets at the end of each window
+layer: the one layer to change; by default, all
+layers: the number of layers
+Layout.layers: each layer's method, base, window and slow pairs
+length: a number of tokens
+lengths: the numbers of tokens to try
+limit: take only this many examples of each task
+live: add a box in which to type any value, while the kernel runs
+lora: LoRA's settings, or just its rank
+losses: in nats
+markers: whether the line has markers
+max_new_tokens: the most tokens to write
+method: a position method's name
+methods: the names of the position methods to compare
+minutes: save and stop after training for this long
+mlp_width: the MLP's inner size
+model: a Transformer; in most calls, a run folder, checkpoint folder or hub id will do
+more: further keys to hide
+motif: the notes in a motif
+name: its name
+choose_device.name: such as "cpu" or "cuda"; "auto" takes the best that is present
+without.name: a part of the method, or one order of a sector, such as "fj2"
+names: lm-eval's tasks, by name or as YAML files
+nf4: hold the frozen layers in four bits
+norm_eps: added under RMSNorm's square root
+notes: a piece, as a list of `Note`
+objects: the functions or classes to show
+offload: keep each layer's input in host memory, and not the GPU's
+opening: token ids with which every window starts
+options: each part's options, as a dictionary or as text like "yarn.factor=3"
+out: a folder to save in; the same call then resumes
+export.out: the folder or GGUF file to write
+pairs: the numbers of the pairs to draw
+passages: windows of tokens [passage, length + 1]
+path: the file or folder
+pieces: how many pieces to make
+Music.pieces: the pieces, as events
+population: the candidates in the first generation; each later one has half as many
+position: a position method, such as "yarn" or "yarn+psc"; by default, the model's own
+Config.position: the position method, such as "rope" or "ntk+affine"
+Diagnosis.position: the model's position method
+Layout.position: the model's position method
+positions: each token's position [time]
+predictions: one for each example, with its answer and mark
+progress: show a progress bar
+prompt: token ids
+q: queries [batch, head, time, dim]
+rank: LoRA's rank
+recipe: the steps, the batch and the optimiser's settings, or a preset's name
+result: what `compare` gave
+results: what `passkey` gave, by label
+roots: each root, and how many times it occurs
+rotation: the rotation that this part implies, when a method names none
+rows: the results, one by one
+attention_focus.rows: how many queries to average over
+run: a run folder, to save in and resume from
+samples: the spans at each distance
+save_every: the steps between checkpoints
+scale: the length L by which lags are divided
+scaling: the frequencies and attention factor; by default, plain RoPE's
+score: what `perplexity` gave
+score_every: the steps between scores of held-out text; 0 for none
+seed: fixes every random choice
+seeds: how many seeds to train each model with
+settings: all that was asked for
+shards: the processes among which the frozen layers are divided
+shots: worked examples before each question; by default, the usual number for the task
+slot: two parts with the same slot cannot be in one method
+slow_turns: a pair that made this many turns or fewer is slowed by the whole stretch
+smooth: how many positions each point averages
+source: a run folder, a Hugging Face folder or a hub id
+sources: the public files that it came from
+start: the index of the value to begin at
+Note.start: in seconds
+Note.end: in seconds
+steps: the optimiser's steps
+learning_rate: the highest rate, reached at the end of the warm-up
+weight_decay: AdamW's
+stop: token ids that end the text
+stride: how far the window moves each time; by default, half of its length
+targets: the token ids to predict
+far_gain.targets: how many tokens to score
+LoRA.targets: the matrices to wrap
+tasks: which tasks
+team: the processes that share each step, under torchrun
+temperature: 0 takes the likeliest token; above 0, the logits are divided by it and sampled
+templates: a file of LongBench's prompts, in place of the official one
+tensorboard: log for TensorBoard too
+text: a string
+theta: one frequency for each pair
+threshold: how much a pair must gain before it stops extrapolating
+tied_embeddings: whether the embedding is the output matrix too
+tokenizer: a Tokenizer, or the model or file that has one
+tokens: token ids
+top_k: sample only among this many of the likeliest tokens
+train: the tokens to count in
+trained_length: the length that the model was trained at, L
+trials: the keys to try at each length and depth
+Search.trials: each candidate that was scored, in order
+Search.factors: the best that were found
+unit: what a token is called on the axis
+until: a test of the tokens so far, which ends the text when it is true
+use_cache: keep keys and values, and do not read the text again for each token
+v: values [batch, kv_head, time, dim]
+values: the numbers
+plot.slider.values: one for each frame
+vocab_size: how many kinds of token
+watch: a function that is called after each step
+whole_pairs: round the ramp's ends outwards to whole pairs
+width: the size of a token's vector
+window: how many keys a query sees, its own included
+x: queries or keys [..., time, dim]
+embedding_scale: what the token vectors are multiplied by
+query_scale: what the queries are multiplied by
+long_factors: each pair's slowdown on a text longer than L
+short_factors: each pair's slowdown on a text of up to L tokens
+frequencies: one for each pair, in radians a token
+cache_bytes: the size of the KV cache at that length
+gates: each sector's gate [layer, head]
+mass: each order's effective mass [layer, head]
+energy: each term's functional energy [layer, head]
+readings: the loss and the ablations, at each length
+Tuned.after: held-out perplexity after the last step
+Tuned.model: the model, with LoRA
+Gain.length: the tokens that `near` was given
+Reach.distances: in tokens
+pitch: 60 is middle C
+velocity: how hard the key was struck, up to 127
+Config.position_options: 'each part''s options, like `{"yarn": {"factor": 3}}`'
+Config.trained_length: the length of the training windows, L
+Config.base: RoPE's base, b
+Config.kv_heads: the key/value heads in a layer; None means one for each query head
+Config.head_dim: the head size, D; None means width / heads
+Config.per_layer: what differs from layer to layer, as a pattern that repeats
+Config.activation: the MLP's, "silu" or "gelu"
+Geometry.head_dim: the head size, D
+Geometry.trained_length: the length that the model was trained at, L
+Geometry.base: RoPE's base, b
