@@ -61,16 +61,16 @@ def as_comparison(record: dict[str, Any]) -> Comparison:
     return Comparison(rows, settings, data, record["environment"])
 
 
-TWICE = ["rope", "pi", "ntk", "yarn", "llama3", "kl", "rope+window", "rope+sinks", "rerope"]
-TWICE += ["rerope" + LEAKY, "selfextend", "selfextend+logn", "yarn" + TUNED, "yarn+psc" + TUNED]
-FURTHER = ["yarn", "rope+sinks", "rerope", "selfextend"]
-STRETCHES = {1: ["rope"], 2: TWICE, 4: FURTHER, 8: [*FURTHER, "selfextend+logn"]}
+UNTRAINED = ["rope", "pi", "ntk", "yarn", "llama3", "kl", "rope+window", "rope+sinks", "rerope"]
+UNTRAINED += ["rerope" + LEAKY, "selfextend", "selfextend+logn"]
+TWICE = [*UNTRAINED, "yarn" + TUNED, "yarn+psc" + TUNED]
+STRETCHES = {1: ["rope"], 2: TWICE, 4: UNTRAINED, 8: UNTRAINED}
 ARMS = [[label, stretch] for stretch, labels in STRETCHES.items() for label in labels]
 
 EXPERIMENT = Experiment(
     "smollm-reach",
     reaches,
     "gutenberg-books",
-    110,
+    160,
     {**SMOLLM, "steps": 20, "samples": 6, "arms": ARMS},
 )
