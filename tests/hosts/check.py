@@ -112,9 +112,10 @@ def with_the_newest(given, scratch, wheel):
 
 
 def with_the_lowest(_, scratch, wheel):
-    """Each lower bound of the library and of the chapters' extras, exactly."""
+    """Each lower bound of the library and of its users' extras, exactly."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = (project["optional-dependencies"][name] for name in ("nf4", "harness", "transformers"))
+    names = ("nf4", "harness", "transformers", "tensorboard", "gguf")
+    extras = (project["optional-dependencies"][name] for name in names)
     bounds = [
         line.replace(">=", "==") for lines in (project["dependencies"], *extras) for line in lines
     ]
