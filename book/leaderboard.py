@@ -27,9 +27,7 @@ pathlib.Path({file!r}).write_text(json.dumps(found.record()))"""
 
 def figures(result: minipos.Comparison, method: str) -> dict[str, Any]:
     """Means over the seeds. Far away is half of the length, and more."""
-    rows = [row for row in result.rows if row.label == method]
-    curves = [zip(row.distances, row.saved, strict=True) for row in rows]
-    saved = fmean(share for curve in curves for d, share in curve if d >= LENGTH // 2)
+    saved = fmean(row.far_saved for row in result.among(method, LENGTH))
     return {"method": method, "bits": result.mean(method, LENGTH), "saved": saved}
 
 
