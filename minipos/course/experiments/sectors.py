@@ -74,7 +74,7 @@ def _experiment(name: str, corpus: str, minutes: int, steps: int, longest: int) 
 
 
 def _as_published(name: str, corpus: str) -> Experiment:
-    """The defaults of the authors' code, for the methods that have no cliff."""
+    """The defaults of the authors' code, for the methods that have a line."""
     settings = {
         "methods": ["affine", "rope+affine", "ntk+affine", "lc+affine", "pj", "pj" + UNIFORM],
         "lengths": [128, 32768],
