@@ -1,4 +1,7 @@
-// Three things that a static page needs: folded results, figures that enlarge, and search hits in view.
+// What a static page needs: folded results, figures that enlarge, and search hits in view.
+
+const hint = (textContent) =>
+  Object.assign(document.createElement("span"), { className: "minipos-hint", textContent });
 
 // A "Predict first" box folds the rest of its section, up to the next box, until it is opened.
 function foldResults(article) {
@@ -42,9 +45,33 @@ function enlargeFigures(article) {
       dialog.showModal();
     };
     figure.tabIndex = 0;
-    figure.parentElement.classList.add("minipos-figure");
+    const lastFrame = !figure.nextElementSibling?.matches("img"); // a slider has several
+    if (lastFrame) figure.after(hint("Tap the figure to enlarge it."));
     figure.addEventListener("click", enlarge);
     figure.addEventListener("keyup", (event) => event.key === "Enter" && enlarge());
+  }
+}
+
+// A browser would start a line with the full stop or comma that follows a formula.
+function keepPunctuation(article) {
+  for (const formula of article.querySelectorAll("span.math")) {
+    const text = formula.nextSibling;
+    if (!(text instanceof Text) || !/^[.,;:?)]/.test(text.data)) continue;
+    text.splitText(1);
+    const both = Object.assign(document.createElement("span"), { className: "minipos-unbroken" });
+    formula.before(both);
+    both.append(formula, text);
+  }
+}
+
+// A phone shows no scroll bar, so a table that is cut between two columns looks whole.
+function markWide(article) {
+  const boxes = "div.math, .pst-scrollable-table-container, .cell_output pre";
+  const wide = [...article.querySelectorAll(boxes)].filter((x) => x.scrollWidth > x.clientWidth + 1);
+  for (const x of wide) {
+    const note = hint("Scroll sideways for the rest.");
+    if (x.matches(".pst-scrollable-table-container")) x.prepend(note); // a table can be long
+    else (x.closest(".output") ?? x).append(note);
   }
 }
 
@@ -64,6 +91,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const article = document.querySelector("article.bd-article");
   if (!article) return;
   const unfold = foldResults(article);
+  keepPunctuation(article);
   enlargeFigures(article);
   addEventListener("beforeprint", unfold);
   // A link to a section is a link to its evidence, so that is not left folded.
@@ -74,9 +102,7 @@ document.addEventListener("DOMContentLoaded", () => {
   addEventListener("load", async () => {
     await window.MathJax?.startup?.promise; // typeset equations move everything below them
     await new Promise((done) => setTimeout(done, 100)); // Sphinx marks its hits after a delay
-    for (const x of article.querySelectorAll("div.math")) {
-      x.classList.toggle("minipos-wide", x.scrollWidth > x.clientWidth + 1);
-    }
+    markWide(article);
     goToSearchHit(article, unfold);
     if (linked && !moved) linked.scrollIntoView({ behavior: "instant" });
   });
