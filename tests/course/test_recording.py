@@ -49,6 +49,8 @@ SMALLER = {
     "smollm-reach": {"arms": [["rerope, leaky", 4], ["yarn+psc, fine-tuned", 4]], "samples": 2},
     "smollm-longbench": {"arms": [["yarn", 600]]},
     "smollm-truthfulqa": {"arms": [["rope", False], ["kl+psc", True]]},
+    "smollm-longbench-tuned": {"arms": [["yarn+psc", 600]], "context": 600},
+    "smollm-truthfulqa-tuned": {"arms": [["yarn+psc", True]]},
 }
 
 
@@ -89,9 +91,9 @@ def test_every_experiment_still_runs_and_gives_results_of_the_recorded_form(name
     data, benchmark = tmp_path / "book.txt", None
     if name == "pj-maestro":
         data = write_pieces(tmp_path / "midi", 4)
-    if name == "smollm-longbench":
+    if name.startswith("smollm-longbench"):
         benchmark = write_longbench(tmp_path / "bench", ["multi_news"], rows=1)
-    if name == "smollm-truthfulqa":
+    if name.startswith("smollm-truthfulqa"):
         question = {"question": "Is ice hot?", "mc2_targets": {"No.": 1, "Yes.": 0}}
         (benchmark := tmp_path / "mc_task.json").write_text(json.dumps([question] * 2))
     # These two read the factors of a search on the same model.

@@ -10,7 +10,7 @@ from minipos.errors import InputError, did_you_mean
 _found = list[Experiment]()
 for _file in pkgutil.iter_modules(experiments.__path__):
     _names = vars(import_module(f"{experiments.__name__}.{_file.name}"))
-    _found += [_names["EXPERIMENT"]] if "EXPERIMENT" in _names else _names.get("EXPERIMENTS", ())
+    _found += _names.get("EXPERIMENTS", [_names["EXPERIMENT"]] if "EXPERIMENT" in _names else ())
 EXPERIMENTS = {each.name: each for each in sorted(_found, key=lambda each: each.name)}
 
 

@@ -13,7 +13,8 @@ from minipos.data.corpora import Corpus
 from minipos.data.loading import Data, load_data
 from minipos.devices import choose_device, environment
 from minipos.errors import InputError, did_you_mean
-from minipos.loading import model_provenance
+from minipos.loading import Source, load, model_provenance
+from minipos.model import Transformer
 from minipos.storage.folders import Format
 from minipos.storage.journal import Journal, open_journal
 
@@ -42,6 +43,12 @@ class Bench:
         if not isinstance(self.data, Corpus):
             raise InputError(f"{self.data.name} is music, and this experiment needs a text.")
         return self.data
+
+    def load(
+        self, source: Source, position: str | None = None, context: int | None = None
+    ) -> Transformer:
+        """A model in float32, so that a GPU gives the figures that a CPU does."""
+        return load(source, position, context, dtype=torch.float32, device=self.device)
 
 
 @dataclass(frozen=True)

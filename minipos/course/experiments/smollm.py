@@ -10,7 +10,7 @@ from minipos.data.split import passages, split_tokens
 from minipos.evaluate.losses import passage_losses, perplexity
 from minipos.evaluate.passkey import DEPTHS, passkey
 from minipos.evaluate.search import search
-from minipos.loading import load, load_tokenizer
+from minipos.loading import load_tokenizer
 from minipos.model import Transformer
 from minipos.position import Factors
 from minipos.progress import progress_bar
@@ -20,7 +20,7 @@ SCALINGS = ["rope", "pi", "ntk", "yarn", "kl"]
 
 
 def load_model(bench: Bench) -> Transformer:
-    return load(bench.settings["model"], context=bench.settings["context"], device=bench.device)
+    return bench.load(bench.settings["model"], context=bench.settings["context"])
 
 
 def load_passages(bench: Bench, part: str) -> Tensor:
@@ -29,16 +29,18 @@ def load_passages(bench: Bench, part: str) -> Tensor:
     return passages(getattr(parts, part), bench.settings["context"], bench.settings["passages"])
 
 
+def searched_factors(bench: Bench) -> Factors:
+    """Those of a search recorded in the same folder, or else ours."""
+    folder = bench.out if (bench.out / "smollm-search.json").exists() else None
+    return Factors.from_record(recorded("smollm-search", folder)["results"]["factors"])
+
+
 def for_each_method(bench: Bench, measure: Callable[[Transformer], Any]) -> dict[str, Any]:
-    """`longrope` takes its factors from a search recorded in the same folder, or else from ours."""
     model = load_model(bench)
 
     def stretched(name: str) -> Any:
-        if name != "longrope":
-            return measure(model.with_position(name))
-        folder = bench.out if (bench.out / "smollm-search.json").exists() else None
-        factors = Factors.from_record(recorded("smollm-search", folder)["results"]["factors"])
-        return measure(model.with_position(factors=factors))
+        factors = searched_factors(bench) if name == "longrope" else None
+        return measure(model.with_position(name, factors=factors))
 
     names = progress_bar(bench.settings["methods"], "methods", show=True)
     return {name: bench.journal.remember(name, stretched, name) for name in names}

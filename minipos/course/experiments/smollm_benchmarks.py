@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from minipos import harness, load, load_longbench, load_tasks, load_tokenizer, longbench
+from minipos import harness, load_longbench, load_tasks, load_tokenizer, longbench
 from minipos.course.experiments.recording import Bench, Experiment
 from minipos.course.experiments.smollm import SMOLLM
 from minipos.course.experiments.smollm_finetune import tuned_on_books
@@ -33,7 +33,8 @@ def summaries(bench: Bench) -> dict[str, Any]:
     source = bench.settings["model"]
 
     def measure(position: str, context: int) -> dict[str, Any]:
-        model, out = load(source, position, context, device=bench.device), f"{position}-{context}"
+        saved = tuned_on_books(bench, position, context)[0] if "steps" in bench.settings else source
+        model, out = bench.load(saved, position, context), f"{position}-{context}"
         found = longbench(model, load_tokenizer(source), bench.benchmark, out=bench.work / out)
         rows = [  # no text, since an answer may quote its article
             {
@@ -69,7 +70,7 @@ def truthful(bench: Bench) -> dict[str, Any]:
 
     def measure(position: str, tuned: bool) -> dict[str, Any]:
         saved = tuned_on_books(bench, position, context)[0] if tuned else source
-        model = load(saved, position, context, device=bench.device)
+        model = bench.load(saved, position, context)
         (row,) = harness(model, load_tokenizer(source), tasks).rows
         return {"position": position, "tuned": tuned, "mc2": [round(x, 5) for x in row.questions]}
 
@@ -77,7 +78,7 @@ def truthful(bench: Bench) -> dict[str, Any]:
     return {"arms": [bench.journal.remember(str(arm), measure, *arm) for arm in arms]}
 
 
-EXPERIMENTS = (
+EXPERIMENTS: tuple[Experiment, ...] = (
     Experiment(
         "smollm-longbench",
         summaries,
@@ -97,5 +98,23 @@ EXPERIMENTS = (
             "arms": [*([m, False] for m in ("rope", "pi", "yarn", "kl")), ["kl+psc", True]],
         },
         benchmark=load_truthfulqa,
+    ),
+    Experiment(
+        "smollm-longbench-tuned",
+        summaries,
+        "gutenberg-books",
+        50,
+        {**SMOLLM, "steps": 60, "arms": [["yarn+psc", 4096]]},
+        benchmark=first_news,
+        description="The same eight summaries, by chapter 14's yarn+psc run.",
+    ),
+    Experiment(
+        "smollm-truthfulqa-tuned",
+        truthful,
+        "gutenberg-books",
+        50,
+        {**SMOLLM, "steps": 60, "arms": [["rope", False], ["yarn+psc", True]]},
+        benchmark=load_truthfulqa,
+        description="TruthfulQA's first 100 questions, before and after chapter 14's yarn+psc run.",
     ),
 )

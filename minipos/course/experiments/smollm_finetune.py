@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from minipos.course.experiments.recording import Bench, Experiment, rounded
 from minipos.course.experiments.smollm import SMOLLM
 from minipos.data.corpora import Corpus
@@ -11,7 +13,9 @@ from minipos.data.split import passages, split_text
 from minipos.evaluate.losses import passage_losses
 from minipos.evaluate.passkey import DEPTHS, passkey
 from minipos.finetuning import finetune
-from minipos.loading import load, load_tokenizer
+from minipos.loading import load_config, load_tokenizer
+from minipos.position import scalings
+from minipos.position.registry import PARTS
 from minipos.train.recipe import FINETUNE
 
 
@@ -21,15 +25,24 @@ def last_book(corpus: Corpus) -> int:
 
 
 def tuned_on_books(bench: Bench, position: str, length: int) -> tuple[Path, list[float]]:
-    """A run's folder and losses. It reads as many tokens at any length, and not the last book."""
-    settings, corpus = bench.settings, bench.corpus
-    books, run = replace(corpus, text=corpus.text[: last_book(corpus)]), f"run-{position}"
-    recipe = replace(FINETUNE, steps=settings["steps"], batch_size=settings["context"] // length)
-    plan: dict[str, Any] = {"out": bench.work / run, "held_out_windows": 0, "save_every": 2}
-    tuned = finetune(
-        settings["model"], books, position, length, recipe, **plan, device=bench.device
-    )
-    return bench.work / run, tuned.losses
+    """A run's folder and losses. It reads as many tokens at any length, and not the last book.
+
+    At any length it has the frequencies that `position` has at the experiment's context.
+    """
+    settings, corpus, run = bench.settings, bench.corpus, bench.work / f"run-{position}"
+    source, context = settings["model"], settings["context"]
+    books = replace(corpus, text=corpus.text[: last_book(corpus)])
+    recipe = replace(FINETUNE, steps=settings["steps"], batch_size=context // length)
+    plan: dict[str, Any] = {"held_out_windows": 0, "save_every": 10, "dtype": torch.float32}
+    if length < context and position != "rope":  # longrope holds any frequencies, at any length
+        geometry = load_config(source).with_position(context=context).rotary
+        scaling = PARTS[position].definition(geometry)
+        short = (scalings.rope(geometry).frequencies / scaling.frequencies).tolist()
+        held = {"factor": geometry.stretch, "attention_factor": scaling.attention_factor}
+        position = "longrope"
+        plan["options"] = {position: {"short_factors": short, "long_factors": short, **held}}
+    tuned = finetune(source, books, position, length, recipe, out=run, **plan, device=bench.device)
+    return run, tuned.losses
 
 
 def extended(bench: Bench) -> dict[str, Any]:
@@ -42,10 +55,10 @@ def extended(bench: Bench) -> dict[str, Any]:
 
     def measure(position: str, tuned_at: int | None) -> dict[str, Any]:
         name, run, losses = f"{position}-{tuned_at}", source, list[float]()
-        if tuned_at:  # at the trained length every scaling is plain RoPE, so one run serves all
-            method = position if tuned_at == context else "rope"
+        if tuned_at:  # with the scaling off, one run serves all
+            method = position if tuned_at == context or settings.get("scaled") else "rope"
             run, losses = tuned_on_books(bench, method, tuned_at)
-        model = load(run, position, context, device=bench.device)
+        model = bench.load(run, position, context)
         bands = passage_losses(model, text).unflatten(1, (-1, settings["band"])).mean(dim=-1)
         keys = passkey(model, tokenizer, **settings["passkey"], out=bench.work / name)
         return {
@@ -78,3 +91,15 @@ EXPERIMENT = Experiment(
         "passkey": {"lengths": [4096], "depths": DEPTHS, "trials": 2, "seed": 0},
     },
 )
+CONTROLS = replace(
+    EXPERIMENT,
+    name="smollm-controls",
+    minutes=100,
+    settings={
+        **EXPERIMENT.settings,
+        "scaled": True,
+        "arms": [["yarn", 2048], ["kl", 2048], ["rope", 4096]],
+    },
+    description="Fine-tuning SmolLM with the scaling but short texts, and with long texts alone.",
+)
+EXPERIMENTS = (EXPERIMENT, CONTROLS)

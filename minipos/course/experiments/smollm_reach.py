@@ -4,9 +4,9 @@ import math
 from statistics import fmean
 from typing import Any
 
-from minipos import Comparison, Reach, far_gain, load, load_tokenizer, reach
+from minipos import Comparison, Reach, far_gain, load_tokenizer, reach
 from minipos.course.experiments.recording import Bench, Experiment, rounded
-from minipos.course.experiments.smollm import SMOLLM
+from minipos.course.experiments.smollm import SMOLLM, searched_factors
 from minipos.course.experiments.smollm_finetune import last_book, tuned_on_books
 from minipos.evaluate.results import Row
 
@@ -21,11 +21,13 @@ def one_arm(bench: Bench, label: str, stretch: int) -> dict[str, Any]:
     book = tokenizer.tokenize(bench.corpus.text[last_book(bench.corpus) :])
     if label.endswith(TUNED):
         source = tuned_on_books(bench, position, settings["context"])[0]
-    model = load(source, device=bench.device)
+    model = bench.load(source)
     trained = model.config.trained_length
     # A leak of four times the stretch keeps every lag under 3 L / 4, as Self-Extend's groups do.
     options = {"rerope": {"leak": 4 * stretch}} if label.endswith(LEAKY) else {}
-    model, text = model.with_position(position, stretch * trained, options), book[: len(book) // 2]
+    factors = searched_factors(bench) if position == "longrope" else None
+    model = model.with_position(position, stretch * trained, options, factors)
+    text = book[: len(book) // 2]
     curve = reach(model, text, samples=settings["samples"], bos=tokenizer.bos)
     gain = far_gain(model, text, targets=trained // 2, bos=tokenizer.bos)
     losses = {
@@ -61,16 +63,16 @@ def as_comparison(record: dict[str, Any]) -> Comparison:
     return Comparison(rows, settings, data, record["environment"])
 
 
-UNTRAINED = ["rope", "pi", "ntk", "yarn", "llama3", "kl", "rope+window", "rope+sinks", "rerope"]
-UNTRAINED += ["rerope" + LEAKY, "selfextend", "selfextend+logn"]
-TWICE = [*UNTRAINED, "yarn" + TUNED, "yarn+psc" + TUNED]
-STRETCHES = {1: ["rope"], 2: TWICE, 4: UNTRAINED, 8: UNTRAINED}
+UNTRAINED = ["rope", "pi", "ntk", "dynamic", "yarn", "llama3", "kl", "rope+window", "rope+sinks"]
+UNTRAINED += ["rerope", "rerope" + LEAKY, "selfextend", "selfextend+logn"]
+EVERY = [*UNTRAINED, *(name + TUNED for name in ("yarn", "yarn+psc", "kl", "kl+psc"))]
+STRETCHES = {1: ["rope"], 2: [*EVERY, "longrope"], 4: EVERY, 8: EVERY}  # it was searched at 2
 ARMS = [[label, stretch] for stretch, labels in STRETCHES.items() for label in labels]
 
 EXPERIMENT = Experiment(
     "smollm-reach",
     reaches,
     "gutenberg-books",
-    160,
-    {**SMOLLM, "steps": 20, "samples": 6, "arms": ARMS},
+    600,
+    {**SMOLLM, "steps": 60, "samples": 24, "arms": ARMS},
 )
