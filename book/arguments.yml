@@ -93,6 +93,7 @@ norm_eps: added under RMSNorm's square root
 notes: a piece, as a list of `Note`
 objects: the functions or classes to show
 offload: keep each layer's input in host memory, and not the GPU's
+keep_every: keep only every nth layer's input, and compute the others again
 opening: token ids with which every window starts
 options: each part's options, as a dictionary or as text like "yarn.factor=3"
 out: a folder to save in; the same call then resumes

@@ -54,6 +54,7 @@ def finetune(
     drop_window: bool = False,
     nf4: bool = False,
     offload: bool = False,
+    keep_every: int = 1,
     shard: bool = False,
     held_out_windows: int = 2,
     minutes: float | None = None,
@@ -75,6 +76,7 @@ def finetune(
         drop_window: give a model with a sliding window, such as Mistral 7B, full attention.
         nf4: hold the frozen layers in four bits.
         offload: keep each layer's input in host memory, not the GPU's.
+        keep_every: keep only every nth layer's input, and compute the others again.
         shard: divide the frozen layers among the processes.
         held_out_windows: how many to score before and after; 0 for none.
         minutes: save and stop after training for this long.
@@ -89,8 +91,11 @@ def finetune(
     config, tokenizer = config.with_position(position, context, options, factors), base.tokenizer()
     context = config.geometry.context
     check_count("held_out_windows", held_out_windows, least=0)
-    if shard and (nf4 or world.size == 1):
-        raise InputError("--shard needs several processes under torchrun, and no --nf4.")
+    checkpointing = Checkpointing(offload, keep_every)
+    if shard and (nf4 or keep_every > 1 or world.size == 1):
+        raise InputError(
+            "--shard needs several processes under torchrun, and no --nf4 or --keep-every."
+        )
     if nf4:
         codec()
     scored = max(held_out_windows, 1) * context + 1
@@ -116,7 +121,7 @@ def finetune(
     with world.gather(device) as device:
         dtype = dtype or (half_precision(device) if device.type == "cuda" else torch.float32)
         plan = {"lora": lora, "batch_size": recipe.batch_size, "nf4": nf4, "offload": offload}
-        plan["shards"] = world.size if shard else 1
+        plan |= {"keep_every": keep_every, "shards": world.size if shard else 1}
         _check_memory(config, dtype, device, plan, force)
         run = TunedRun(Path(out), open_model)
         settings = {
@@ -141,7 +146,7 @@ def finetune(
                 del loaded  # or it would keep the whole weights that sharding replaces
                 if shard:
                     distributed.shard(model, device)
-                model.checkpointing = Checkpointing(offload)
+                model.checkpointing = checkpointing
                 before = TUNED.read(run.folder).get("before")
                 if world.total(before is None):
                     before = held_out_perplexity(model)
@@ -215,6 +220,7 @@ def _advice(device: torch.device, plan: dict[str, Any]) -> str:
         "--batch-size 1 with more --accumulate": plan["batch_size"] > 1,
         "--nf4": not plan["nf4"] and plan["shards"] == 1,
         "--offload": not plan["offload"] and device.type == "cuda",
+        "--keep-every 4": plan["keep_every"] < 4 and plan["shards"] == 1,
         "a shorter --context": True,
     }
     return f"Try {', or '.join(way for way, helps in ways.items() if helps)}."

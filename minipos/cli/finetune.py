@@ -51,6 +51,9 @@ def finetune(
     offload: Annotated[
         bool, typer.Option("--offload", help="Keep layers' inputs in host memory.")
     ] = False,
+    keep_every: Annotated[
+        int, typer.Option(help="Keep only every nth layer's input, and compute the others again.")
+    ] = 1,
     shard: Annotated[
         bool, typer.Option("--shard", help="Under torchrun, divide the base among the GPUs.")
     ] = False,
@@ -102,6 +105,7 @@ def finetune(
         drop_window=drop_window,
         nf4=nf4,
         offload=offload,
+        keep_every=keep_every,
         shard=shard,
         held_out_windows=held_out_windows,
         minutes=minutes,

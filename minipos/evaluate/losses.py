@@ -13,6 +13,7 @@ from torch import Tensor
 from minipos.errors import InputError, check_count, check_length
 from minipos.model import Transformer
 from minipos.model.fast.linear import CHUNK_LOGITS
+from minipos.model.fast.reading import hidden_in_pieces
 from minipos.progress import progress_bar
 
 BATCH_NUMBERS = 2**19
@@ -148,14 +149,22 @@ def _losses(
                 batch = tokens[some[:, None] + torch.arange(length + 1)].to(model.device).long()
                 if bos is not None:
                     batch[:, 0] = bos
-                hidden = model.hidden(batch[:, :-1])[:, -scored:].flatten(0, 1)
-                targets = batch[:, -scored:].flatten()
-                pieces = [
-                    F.cross_entropy(logits, target, reduction="none")
-                    for logits, target in chunked_logits(model, hidden, targets)
-                ]
-                yield from torch.cat(pieces).view(len(some), scored).cpu()
+                yield from torch.cat(list(_last_losses(model, batch, scored)), dim=1).cpu()
                 bar.update(len(some))
+
+
+def _last_losses(model: Transformer, batch: Tensor, scored: int) -> Iterator[Tensor]:
+    """The losses of the last targets of windows [batch, length + 1], some columns at a time."""
+    read, first = 0, batch.shape[1] - 1 - scored
+    for hidden in hidden_in_pieces(model, batch[:, :-1]):
+        start, read = max(read, first), read + hidden.shape[1]
+        if start < read:
+            wanted = (
+                hidden[:, start - read :].flatten(0, 1),
+                batch[:, start + 1 : read + 1].flatten(),
+            )
+            pieces = [F.cross_entropy(*x, reduction="none") for x in chunked_logits(model, *wanted)]
+            yield torch.cat(pieces).view(len(batch), -1)
 
 
 def chunked_logits(

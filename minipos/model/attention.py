@@ -8,6 +8,7 @@ from torch import Tensor
 from minipos.errors import InputError, check_count, check_number
 from minipos.model.fast.blockwise import BlockwiseAttention, fused_attention
 from minipos.model.fast.cutoff import reach_by_head
+from minipos.position import flex
 
 
 def dense_attention(
@@ -57,6 +58,8 @@ def attention(
         # On Apple's GPUs, PyTorch may build every score at once.
         if queries == visible == keys and (q.device.type != "mps" or keys <= 2048):
             return fused_attention(q, k, v, causal=True)
+        if flex.suits(q, v):
+            return flex.attend_to_band(q, k, v, [visible])[0]
         return _blockwise(q, k, v, q.new_zeros(heads, visible))
 
     # Half precision would round a bias of -300 to a whole number, so work in float32 at least.
@@ -65,6 +68,9 @@ def attention(
     if tolerance is None:
         tolerance = torch.finfo(dtype).eps / 2
     check_number("tolerance", tolerance, inclusive=True)
+    if flex.suits(q, v):
+        ends = reach_by_head(q.to(dtype), k.to(dtype), table, tolerance) if tolerance else [visible]
+        return flex.attend_to_band(q, k, v, ends, table)[0]
     return _near_keys(q.to(dtype), k.to(dtype), v.to(dtype), table, tolerance).to(v.dtype)
 
 

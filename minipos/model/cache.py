@@ -44,11 +44,13 @@ class LayerCache:
     def __init__(self) -> None:
         self.keys, self.values = Tape(axis=2), Tape(axis=2)
         self.needed = 0  # once it has evicted, it cannot be rewound to fewer keys than this
+        self.reach: int | None = None  # stands in for a window, where a bias hides the far keys
 
     def append(
         self, k: Tensor, v: Tensor, window: int | None = None, sinks: int = 0
     ) -> tuple[Tensor, Tensor]:
         """Under a window, it first evicts the keys that no new query sees, once there are 64."""
+        window = window or self.reach
         if window and self.keys.length >= sinks + window + 64:
             self.needed = sinks + window
             for tape in (self.keys, self.values):

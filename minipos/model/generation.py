@@ -8,6 +8,7 @@ from torch import Tensor
 
 from minipos.errors import InputError, check_count, check_length, check_number
 from minipos.model.cache import Cache
+from minipos.model.fast.reading import hidden_in_pieces
 from minipos.model.transformer import Transformer
 
 
@@ -51,7 +52,8 @@ def generate(
     done = torch.zeros(len(tokens), 1, dtype=torch.bool, device=tokens.device)
     for _ in range(max_new_tokens):
         unread = tokens if cache is None else tokens[:, cache.length :]
-        logits = model.logits(model.hidden(unread, cache)[:, -1])
+        for hidden in hidden_in_pieces(model, unread, cache):
+            logits = model.logits(hidden[:, -1])
         chosen = _choose(logits, temperature, top_k, generator).to(tokens.device)
         tokens = torch.cat([tokens, torch.where(done, tokens[:, -1:], chosen)], dim=1)
         done |= torch.isin(chosen, stops)

@@ -1,6 +1,6 @@
 """A Llama-style Transformer, for the byte model and LLaMA-2 alike.
 
-The decorators and `Linear` come from `fast/`. They change no result, so read past them.
+The decorators and `Linear` save time or memory. They change no result, so read past them.
 """
 
 import copy
@@ -19,6 +19,7 @@ from minipos.model.fast.linear import Linear, linear
 from minipos.model.fast.threads import on_idle_cores
 from minipos.model.inputs import checked_positions, checked_tokens
 from minipos.position import Factors, Hooks, Options
+from minipos.position.pieces import lean
 
 
 class Embedding(nn.Embedding):
@@ -36,8 +37,9 @@ class RMSNorm(nn.Module):
     def __init__(self, config: Config, width: int | None = None) -> None:
         super().__init__()
         self.eps, self.offset = config.norm_eps, config.norm_offset
-        self.weight = nn.Parameter(torch.ones(width or config.width) - self.offset)
+        self.weight = nn.Parameter(torch.full([width or config.width], 1.0 - self.offset))
 
+    @lean
     def forward(self, x: Tensor) -> Tensor:
         exact = x.to(torch.promote_types(x.dtype, torch.float32))  # squares overflow float16
         normed = exact * torch.rsqrt(exact.square().mean(dim=-1, keepdim=True) + self.eps)

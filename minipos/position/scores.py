@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 BLOCK_SCORES = 2**22
-"""About the most scores that exist at once."""
+"""About the most scores that exist at once. A GPU takes 16 times as many."""
 
 
 def dot(q: Tensor, k: Tensor, *_: Tensor) -> Tensor:
@@ -39,7 +39,8 @@ class Scored:
             weights, seen = self.weights(q, k, end, lag_bias, window)
             return weights.to(v.dtype) @ v[:, :, seen]
 
-        size = BLOCK_SCORES // (k.shape[:2].numel() * min(window or math.inf, k.shape[2]))
+        most = BLOCK_SCORES * (16 if q.is_cuda else 1)
+        size = most // (k.shape[:2].numel() * min(window or math.inf, k.shape[2]))
         end, pieces = k.shape[2] - q.shape[2], []
         for some in q.split(min(max(int(size), 16), 512), dim=2):
             end += some.shape[2]

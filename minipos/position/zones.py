@@ -1,19 +1,23 @@
-"""A `Remap` at the speed of plain attention, on a CPU. `Scored` is its definition.
+"""A `Remap` at the speed of plain attention. `Scored` is its definition.
 
 The near keys and the far ones are each an ordinary attention. Weighting their results by the sums
 of their exponentials gives the one softmax over both.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from minipos.devices import half_precision
+from minipos.position import flex
 from minipos.position.remap import Remap, Shift
 from minipos.position.scores import Scored
 
 BLOCK = 256
-"""Queries in one call. A block wastes a triangle of scores at each edge of the near band."""
+"""Queries in one call, or four times as many on a GPU. A block wastes two triangles of scores."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,38 +33,63 @@ class Zones(Scored):
         (queries, keys), near = (q.shape[2], k.shape[2]), self.remap.near
         cut = not self.sinks and (window or keys) < keys
         learning = torch.is_grad_enabled() and any(x.requires_grad for x in (q, k, v))
-        if cut or learning or lag_bias is not None or not q.is_cpu or q.dtype != v.dtype:
+        fused = not learning and q.dtype == v.dtype and (q.is_cpu or _fits_cuda(q))
+        if cut or lag_bias is not None or not (fused or flex.suits(q, v)):
             return super().__call__(q, k, v, lag_bias, window)
 
         far, at = min(self.sinks or keys, max(keys - near, 1)), self.held(keys)
         far_q, far_k = self.remap.turned(q, k[:, :, :far], at[-queries:], at[:far], self.shift)
-        out = torch.empty_like(q)
-        for start in range(0, queries, BLOCK):
-            rows = slice(start, start + BLOCK)
-            i = torch.arange(keys - queries, keys)[rows, None]
-            first, end = max(int(i[0]) - near + 1, 0), int(i[-1]) + 1
+        if flex.suits(q, v):
+            distant = flex.attend_to_band(
+                far_q, far_k, v[:, :, :far], [keys], least=near, first=keys - queries
+            )
+            return _joined([flex.attend_to_band(q, k, v, [near]), distant]).to(v.dtype)
+
+        out, size = torch.empty_like(q), BLOCK if q.is_cpu else 4 * BLOCK
+        index = torch.arange(keys, device=q.device)
+        for start in range(0, queries, size):
+            rows, begin = slice(start, start + size), keys - queries + start
+            first, end = max(begin - near + 1, 0), min(begin + size, keys)
             band, edge = slice(first, end), slice(min(first, far), min(max(end - near, 0), far))
-            lags = i - torch.arange(first, end)
+            lags = index[begin:end, None] - index[band]
             zones = [
                 (q, k, band, (lags >= 0) & (lags < near)),
                 (far_q, far_k, edge, lags[:, : edge.stop - edge.start] >= near),
                 (far_q, far_k, slice(0, edge.start), None),
             ]
-            found = [
+            out[:, :, rows] = _joined(
                 _attend(some_q[:, :, rows], some_k[:, :, span], v[:, :, span], seen)
                 for some_q, some_k, span, seen in zones
                 if span.start < span.stop
-            ]
-            values, log_sums = map(torch.stack, zip(*found, strict=True))
-            out[:, :, rows] = (log_sums.softmax(dim=0)[..., None] * values).sum(dim=0)
+            )
         return out
+
+
+def _joined(zones: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    values, log_sums = map(torch.stack, zip(*zones, strict=True))
+    return (log_sums.softmax(dim=0)[..., None] * values).sum(dim=0)
+
+
+def _fits_cuda(q: Tensor) -> bool:
+    return (
+        q.is_cuda
+        and q.shape[3] % 8 == 0
+        and q.dtype in (torch.float32, torch.float16, half_precision(q.device))
+    )
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, seen: Tensor | None) -> tuple[Tensor, Tensor]:
     """Attention, and each query's log-sum-exp. Heads that share keys go in as more queries."""
-    mask, group = None, q.shape[1] // k.shape[1]
+    mask, stacked = None, q.reshape(*k.shape[:2], -1, q.shape[3])
     if seen is not None:  # finite, so that a query that sees nothing here gets no weight, not NaN
-        mask = torch.where(seen, 0, torch.finfo(q.dtype).min / 2).to(q.dtype).repeat(group, 1)
-    flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-    out, log_sum = flash(q.reshape(*k.shape[:2], -1, q.shape[3]), k, v, attn_mask=mask)
-    return out.reshape(q.shape), log_sum.reshape(q.shape[:3])
+        mask = torch.where(seen, 0, torch.finfo(q.dtype).min / 2).to(q.dtype)
+        mask = mask.repeat(q.shape[1] // k.shape[1], 1)
+    if q.is_cpu:
+        flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        out, log_sum = flash(stacked, k, v, attn_mask=mask)
+    else:  # this kernel wants the mask's rows aligned, and pads its sums
+        if mask is not None:
+            mask = F.pad(mask, (0, -k.shape[2] % 16))[:, : k.shape[2]].expand(*k.shape[:2], -1, -1)
+        efficient = torch.ops.aten._scaled_dot_product_efficient_attention
+        out, log_sum, *_ = efficient(stacked, k, v, mask, True)
+    return out.reshape(q.shape), log_sum[..., : stacked.shape[2]].reshape(q.shape[:3])

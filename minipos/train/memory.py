@@ -1,5 +1,6 @@
 """How much memory a fine-tuning step will take, from the sizes alone."""
 
+import math
 from dataclasses import dataclass
 
 import psutil
@@ -9,6 +10,7 @@ from minipos.model import Config, Transformer
 from minipos.model.fast.checkpointing import MLP_TOKENS
 from minipos.model.fast.linear import CHUNK_LOGITS
 from minipos.model.fast.nf4 import BLOCK
+from minipos.position import pieces
 from minipos.train.lora import LoRA, add_lora
 
 GIB = 2**30
@@ -44,6 +46,7 @@ def estimate_memory(
     batch_size: int = 1,
     nf4: bool = False,
     offload: bool = False,
+    keep_every: int = 1,
     shards: int = 1,
     device_type: str = "cuda",
 ) -> Memory:
@@ -60,10 +63,13 @@ def estimate_memory(
     tokens, queries = batch_size * sizes.context, sizes.heads * sizes.head_dim
     keys, on_cpu = sizes.kv_heads * sizes.head_dim, device_type == "cpu"
     attended = (queries * size + 4 * sizes.heads) * on_cpu
-    kept = config.layers * tokens * (config.width * size + attended)
+    kept = math.ceil(config.layers / keep_every) * tokens * (config.width * size + attended)
+    kept += max(min(keep_every, config.layers) - 2, 0) * tokens * config.width * size  # made again
     # The multiples count the tensors of each shape that exist together in a layer's way back.
-    calibrated = 4 * (queries + keys) * ("psc" in config.position)
-    working = tokens * ((6 * config.width + 6 * queries + calibrated) * size + 4 * config.width)
+    calibrated = (queries + keys) * ("psc" in config.position)
+    working = tokens * (4 * config.width + 10 * queries + calibrated) * size
+    if sizes.context <= pieces.TOKENS:  # then norms and gates keep their steps too
+        working += tokens * (3 * calibrated * size + 4 * config.width)
     working += batch_size * min(sizes.context, MLP_TOKENS) * 6 * config.mlp_width * size
     working += int(in_layers / config.layers * size * (2 if shards > 1 else 0.25 * nf4))
     working = max(working, 12 * min(CHUNK_LOGITS, tokens * config.vocab_size))

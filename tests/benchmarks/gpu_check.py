@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
+from measure import own_peak_gib
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from trainers import LLAMA2_7B, Ours, Stock
@@ -26,7 +27,9 @@ from minipos.train.memory import GIB, capacity
 CUDA = torch.device("cuda")
 LENGTHS, CAP = (4096, 8192, 16384, 32768), 15
 SECONDS = 55  # for each row; a length that would overrun it is not tried
+LONGEST = "lora+psc, offload, keep every 4"  # at 65,536 alone; first, so the host's peak is its own
 ROWS = [
+    ("t4", LONGEST),
     *(("card", way) for way in ("lora", "lora+psc", "peft")),
     *(("t4", way) for way in ("lora", "lora+psc", "lora+psc, offload", "peft")),
 ]
@@ -45,13 +48,17 @@ def fill(model, dtype):
     return model
 
 
+def plan(way):
+    return {"offload": "offload" in way, "keep_every": 4 if way == LONGEST else 1}
+
+
 def ours(way, dtype, nf4):
     with torch.device("meta"):
         model = minipos.Transformer(parse_config(LLAMA2_7B))
     if nf4:
         quantise(model, lambda name: random_weight(model.get_parameter(name).shape, dtype), dtype)
-    model = fill(model, dtype).with_position("yarn+psc" if "psc" in way else "yarn", max(LENGTHS))
-    return Ours(model, offload="offload" in way)
+    model = fill(model, dtype).with_position("yarn+psc" if "psc" in way else "yarn", 65536)
+    return Ours(model, **plan(way))
 
 
 def stock(dtype, nf4):
@@ -96,7 +103,7 @@ def measure(profile, way):
         trainer = stock(dtype, as_t4) if way == "peft" else ours(way, dtype, as_t4)
         for _ in range(2):  # to warm up, and to make the optimiser's state
             trainer.step(torch.randint(32000, (513,)))
-        for length in LENGTHS:
+        for length in [65536] if way == LONGEST else LENGTHS:
             row, tokens = {"length": length}, torch.randint(32000, (length + 1,))
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
@@ -104,8 +111,10 @@ def measure(profile, way):
             row["gib"] = torch.cuda.max_memory_allocated() / GIB
             if way != "peft":
                 config = trainer.model.config.with_position(context=length)
-                plan = {"nf4": as_t4, "offload": "offload" in way}
-                row["estimate"] = minipos.estimate_memory(config, dtype, **plan).total
+                memory = minipos.estimate_memory(config, dtype, nf4=as_t4, **plan(way))
+                row["estimate"] = memory.total
+                if way == LONGEST:
+                    row |= {"host_gib": own_peak_gib(), "host_estimate": memory.host}
                 if not as_t4:
                     with torch.no_grad():
                         row["forward_seconds"] = quickest(trainer.model.hidden, tokens[None, 1:])

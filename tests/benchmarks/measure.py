@@ -34,12 +34,16 @@ def peak_gib(job, *arguments):
 
 def _peak_after(job, *arguments):
     job(*arguments)
+    return own_peak_gib()
+
+
+def own_peak_gib():
     unit = 2**30 if sys.platform == "darwin" else 2**20
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
-def heading():
-    print(environment(torch.device("cpu")))
+def heading(device="cpu"):
+    print(environment(torch.device(device)))
     print("| Work | Ours | Against | Ratio | Limit |\n|---|--:|--:|--:|--:|")
 
 
@@ -48,5 +52,5 @@ def ratio(work, results, name, reference, limit, unit="s"):
     ours, theirs = results[name], results[reference]
     value = median(a / b for a, b in zip(ours, theirs, strict=True))
     cells = [f"{median(each):.3f} {unit}" for each in (ours, theirs)]
-    print(f"| {work} | {' | '.join(cells)} | {value:.2f}x | {limit:.3g}x |")
-    return value <= limit
+    print(f"| {work} | {' | '.join(cells)} | {value:.2f}x | {f'{limit:.3g}x' if limit else ''} |")
+    return not limit or value <= limit

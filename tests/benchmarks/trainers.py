@@ -20,9 +20,9 @@ LLAMA2_7B = {
 
 
 class Ours:
-    def __init__(self, model, offload=False):
+    def __init__(self, model, offload=False, keep_every=1):
         self.model = minipos.add_lora(model)
-        model.checkpointing = minipos.Checkpointing(offload)
+        model.checkpointing = minipos.Checkpointing(offload, keep_every)
         self.stepper = Stepper(model, minipos.FINETUNE, World())
 
     def step(self, tokens):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from minipos.errors import check_count
 from minipos.model.fast.saved_attention import attend_again, attend_and_keep
 from minipos.position import Hooks
 
@@ -41,39 +42,73 @@ def checkpointable(forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 @dataclass(frozen=True)
 class Checkpointing:
-    """Set `model.checkpointing` to one of these. `offload` keeps the inputs in host memory."""
+    """Set `model.checkpointing` to one of these.
+
+    `offload` keeps the inputs in host memory. With `keep_every` n, only every nth layer's input is
+    kept, and those between are made again from it.
+    """
 
     offload: bool = False
+    keep_every: int = 1
+
+    def __post_init__(self) -> None:
+        check_count("keep_every", self.keep_every)
 
     def __call__(self, layer: Any, x: Tensor, hooks: Hooks) -> Tensor:
         # The weights are arguments so that they get gradients even when x needs none, as when the
         # embedding is frozen.
         weights = [w for w in (*layer.parameters(), *hooks.weights) if w.requires_grad]
-        out: Tensor = _Recomputed.apply(layer, hooks, self.offload, x, *weights)  # type: ignore[no-untyped-call]
+        out: Tensor = _Recomputed.apply(layer, hooks, self, x, *weights)  # type: ignore[no-untyped-call]
         return out
+
+    def stored(self, x: Tensor) -> Tensor:
+        return x.cpu() if self.offload else x
+
+
+def _run(ctx: Any, x: Tensor, hooks: Hooks) -> Tensor:
+    with ctx.autocast():
+        out: Tensor = ctx.layer.mlp_block(ctx.layer.attention_block(x, hooks))
+    return out
+
+
+def _input(ctx: Any, device: torch.device) -> Tensor:
+    """A layer's input. If it was not kept, the layers below run again, and hold theirs for now."""
+    below = ctx.below
+    kept: Tensor | None = ctx.saved_tensors[0] if below is None else ctx.remade
+    ctx.remade = None
+    if kept is not None:
+        return kept.to(device)
+    x = _input(below, device)
+    if below.below is not None:
+        below.remade = ctx.plan.stored(x)
+    return _run(below, x, below.hooks)
 
 
 class _Recomputed(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, layer: Any, hooks: Hooks, offload: bool, x: Tensor, *weights: Tensor
+        ctx: Any, layer: Any, hooks: Hooks, plan: Checkpointing, x: Tensor, *weights: Tensor
     ) -> Tensor:
-        kept = [x.cpu() if offload else x]
-        ctx.layer, ctx.hooks, ctx.weights, kind = layer, hooks, weights, x.device.type
+        ctx.layer, ctx.hooks, ctx.plan, ctx.weights = layer, hooks, plan, weights
         # The second run must round as the first did. A cached cast would have no gradient.
+        kind = x.device.type
         state = torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind)
         ctx.autocast = partial(torch.autocast, kind, *state, cache_enabled=False)
+        # If the layer below made x, then x.grad_fn is that layer's ctx.
+        ctx.since_kept = (getattr(x.grad_fn, "since_kept", -1) + 1) % plan.keep_every
+        ctx.below, ctx.remade = x.grad_fn if ctx.since_kept else None, None
+        if ctx.since_kept:
+            return _run(ctx, x, hooks)
         # A CPU is short of time, so it keeps attention's result too. A GPU is short of memory.
-        hooks = replace(hooks, attend=hooks.attend or partial(attend_and_keep, kept))
-        with ctx.autocast():
-            out: Tensor = layer.mlp_block(layer.attention_block(x, hooks))
+        kept = [plan.stored(x)]
+        out = _run(ctx, x, replace(hooks, attend=hooks.attend or partial(attend_and_keep, kept)))
         ctx.save_for_backward(*kept)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, *known = ctx.saved_tensors
+        x, known = _input(ctx, grad.device).detach().requires_grad_(), list(ctx.saved_tensors[1:])
         totals: list[Tensor | None] = [None] * len(ctx.weights)
 
         def back(out: Tensor, start: Tensor, grad_out: Tensor) -> Tensor:
@@ -92,9 +127,9 @@ class _Recomputed(torch.autograd.Function):
                 return block(*arguments)
 
         hooks = replace(ctx.hooks, attend=ctx.hooks.attend or partial(attend_again, known))
-        x = x.detach().to(grad.device).requires_grad_()
-        middle, pieces = again(ctx.layer.attention_block, x, hooks), []
-        for some, part in zip(*(t.split(MLP_TOKENS, 1) for t in (middle, grad)), strict=True):
+        middle = again(ctx.layer.attention_block, x, hooks)
+        buffer = middle.detach()  # each piece of it is used once, and then holds its own gradient
+        for some, part in zip(*(t.split(MLP_TOKENS, 1) for t in (buffer, grad)), strict=True):
             start = some.detach().requires_grad_()
-            pieces.append(back(again(ctx.layer.mlp_block, start), start, part))
-        return None, None, None, back(middle, x, torch.cat(pieces, dim=1)), *totals
+            some.copy_(back(again(ctx.layer.mlp_block, start), start, part))
+        return None, None, None, back(middle, x, buffer), *totals

@@ -24,9 +24,9 @@ def reach_by_head(q: Tensor, k: Tensor, table: Tensor, tolerance: float) -> list
     own = (q * k[..., -q.shape[3] :, :]).sum(dim=-1)
     margin = (best - own).amax(dim=(0, 3)).flatten() / math.sqrt(q.shape[-1])  # [head]
 
-    table = table.cpu().double()
+    table = table.double() if table.is_cuda else table.cpu().double()  # Apple has no float64
     log_tail = table.flip(1).logcumsumexp(dim=1).flip(1)
-    log_weight = margin.cpu()[:, None] - table[:, :1] + log_tail
+    log_weight = margin.to(table.device)[:, None] - table[:, :1] + log_tail
     negligible = log_weight < math.log(tolerance)  # false for NaN, which then reaches the output
     reach: list[int] = (~negligible).sum(dim=1).clamp(min=1).tolist()
     return reach

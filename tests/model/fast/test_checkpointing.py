@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 import minipos
 from minipos.model.fast import checkpointing
+from minipos.position import pieces
 from tests.helpers import (
     METHODS,
     gradients,
@@ -21,12 +22,13 @@ from tests.helpers import (
 @pytest.fixture(autouse=True)
 def _several_pieces(monkeypatch):
     monkeypatch.setattr(checkpointing, "MLP_TOKENS", 32)
+    monkeypatch.setattr(pieces, "TOKENS", 50)
 
 
-def check_same_gradients(model, idle=()):
+def check_same_gradients(model, idle=(), keep_every=1):
     tokens = random_tokens(2, 80)
     plain = gradients(model, tokens)
-    model.checkpointing = minipos.Checkpointing()
+    model.checkpointing = minipos.Checkpointing(keep_every=keep_every)
     assert all(grad.any() != name.endswith(idle) for name, grad in plain.items())
     assert_close(gradients(model, tokens), plain, atol=1e-5, rtol=1e-3)
 
@@ -35,6 +37,37 @@ def check_same_gradients(model, idle=()):
 def test_every_layer_learns_the_same_under_frozen_embeddings(method):
     idle = ("gate_logits.fj",) if method == "ntk+fj" else ()  # a lone sector's gate is always 1
     check_same_gradients(loud_lora(loud_model(method, context=80)), idle)
+
+
+@pytest.mark.parametrize("keep_every", [2, 3, 4, 9])
+@pytest.mark.parametrize("method", ["yarn+psc", "pj", "selfextend"])
+def test_keeping_fewer_inputs_changes_no_gradient(method, keep_every):
+    check_same_gradients(loud_lora(loud_model(method, layers=5)), keep_every=keep_every)
+
+
+def test_keeping_every_third_input_keeps_a_third_and_runs_no_layer_a_fourth_time():
+    def kept(layers, keep_every):
+        model, calls = loud_lora(loud_model(layers=layers)), []
+        model.checkpointing = minipos.Checkpointing(keep_every=keep_every)
+        for index, layer in enumerate(model.layers):
+            layer.attention.register_forward_hook(lambda *_, i=index: calls.append(i))
+        gradients(model, tokens := random_tokens(1, 100))
+        return [calls.count(i) for i in range(layers)], saved_bytes(lambda: model.hidden(tokens))
+
+    assert kept(6, 3) == ([3, 3, 2, 3, 3, 2], kept(2, 1)[1])
+
+
+def test_norms_and_gates_in_pieces_keep_less_and_give_the_same():
+    model, tokens = loud_model("yarn+psc", qk_norm=True), random_tokens(2, 80)
+
+    def found():
+        return (model(tokens), gradients(model, tokens)), saved_bytes(lambda: model(tokens))
+
+    with patch.object(pieces, "TOKENS", 80):
+        whole, more = found()
+    split, less = found()
+    assert_close(split, whole, atol=1e-5, rtol=1e-3)
+    assert less < 0.8 * more
 
 
 def test_every_weight_learns_the_same_when_none_is_frozen():

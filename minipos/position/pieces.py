@@ -1,0 +1,24 @@
+"""Less memory for cheap steps that work on each token alone, such as a norm or a gate."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+TOKENS = 8192
+
+
+def lean(forward: Callable[[Any, Tensor], Tensor]) -> Callable[[Any, Tensor], Tensor]:
+    """Take a long x [..., time, dim] in pieces, and keep only x for the way back."""
+
+    @wraps(forward)
+    def call(self: Any, x: Tensor) -> Tensor:
+        if x.ndim < 3 or x.shape[-2] <= TOKENS:
+            return forward(self, x)
+        pieces = x.split(TOKENS, dim=-2)
+        return torch.cat([checkpoint(forward, self, p, use_reentrant=False) for p in pieces], -2)
+
+    return call
