@@ -1,7 +1,7 @@
 # Every target sets up .venv if it is missing. README.md gives the plain commands for Windows.
 PYTHON ?= python3
 TORCH ?= $(shell grep ^torch== constraints.txt)
-BENCH ?= busy_machine lag_attention real_model finetune_step
+BENCH ?= busy_machine lag_attention long_texts real_model finetune_step gpu_attention
 BIN := .venv/bin
 READY := .venv/.installed
 
@@ -59,9 +59,9 @@ lowest-check: $(READY)
 	$(BIN)/python -m tests.hosts.check lowest
 
 bench: $(READY)
-	status=0; for script in $(BENCH); do \
-		$(BIN)/python tests/benchmarks/$$script.py || status=1; \
-	done; exit $$status
+	missed=; for script in $(BENCH); do \
+		$(BIN)/python tests/benchmarks/$$script.py || missed="$$missed $$script"; \
+	done; test -z "$$missed" || { echo "Limits were missed in:$$missed"; exit 1; }
 
 gpu-check: $(READY)
 	$(BIN)/python -m pytest -q -m gpu tests/gpu

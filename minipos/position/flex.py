@@ -16,6 +16,9 @@ from torch.nn.attention import flex_attention as flex
 LEAST_QUERIES = 4096
 TILE = 128
 
+WITH_A_BIAS = {"num_stages": 1}
+"""By default the kernel fetches several tiles of the bias ahead, and they may not fit the chip."""
+
 
 def suits(q: Tensor, v: Tensor) -> bool:
     """It needs half precision, an Ampere card or later, Triton, and torch 2.9."""
@@ -72,6 +75,7 @@ def attend_to_band(
         out, more = _compiled()(
             *(q, k, v, None if row is None else biased, tiles),
             enable_gqa=q.shape[1] > k.shape[1],
+            kernel_options=None if row is None else dict(WITH_A_BIAS),
             return_aux=flex.AuxRequest(lse=True),
         )
     return out, more.lse

@@ -11,7 +11,7 @@ from minipos.errors import InputError
 from minipos.position.geometry import Geometry
 from minipos.position.names import Options
 from minipos.position.registry import Part
-from minipos.position.rope import Scaling, cos_sin, rotate, turn
+from minipos.position.rope import Scaling, cos_sin, turn
 
 Transform = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """A map from queries and keys, each [batch, head, time, dim], to new ones."""
@@ -68,8 +68,10 @@ class Rotary(nn.Module):
 
     def shift(self, length: int, x: Tensor, steps: Tensor) -> Tensor:
         """Turn x [..., time, dim], which is rotated already, by a further `steps` [time]."""
+        exact = x.device if x.is_cuda else "cpu"  # Apple's GPUs have no float64
+        angles = steps.to(exact).double()[:, None] * self.scaling(length).frequencies.to(exact)
         part, rest = x.tensor_split([2 * self.pairs], dim=-1)
-        return torch.cat([rotate(part, steps, Scaling(self.scaling(length).frequencies)), rest], -1)
+        return torch.cat([turn(part, angles.cos(), angles.sin()), rest], dim=-1)
 
 
 class FixedBias(nn.Module):

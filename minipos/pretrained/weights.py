@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from minipos.errors import InputError
 from minipos.model import Config, Transformer
@@ -63,6 +65,13 @@ def fused(weights: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]
         yield name, weight
 
 
+class _Undrawn(TorchFunctionMode):
+    """On the meta device, `normal_` draws nothing, but imports 75 MB of PyTorch's compiler."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return kwargs["tensor"] if func is torch.nn.init.normal_ else func(*args, **kwargs or {})
+
+
 class Weights:
     """A checkpoint's tensors. Opening it reads only the headers."""
 
@@ -104,7 +113,7 @@ class Weights:
         """The model. Every weight comes from the checkpoint; none is left random."""
         if config.tied_embeddings and HEAD in self.places:
             config = replace(config, tied_embeddings=self._drop_tied_head())
-        with torch.device("meta"):
+        with torch.device("meta"), _Undrawn():
             model = Transformer(config)
         state = model.state_dict()
         stored = fused(state.items()) if self.family.fused else state.items()

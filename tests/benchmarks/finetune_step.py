@@ -36,7 +36,7 @@ def main():
     heading()
     met = [
         ratio("A LoRA step at 4,096", seconds, *kinds, 0.9),
-        ratio("Its peak memory, whole process", memory, *kinds, 0.35, "GiB"),
+        ratio("Its peak memory, whole process", memory, *kinds, 0.25, "GiB"),
     ]
     print("All limits are met." if all(met) else "A limit is missed.")
     return not all(met)

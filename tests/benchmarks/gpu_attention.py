@@ -50,10 +50,18 @@ def jobs():
 
 
 def main():
-    seconds = race(jobs(), rounds=5)
+    seconds = race(jobs(), rounds=9)
+    milliseconds = {name: [1000 * x for x in some] for name, some in seconds.items()}
     heading("cuda")
     met = {
-        name: ratio(name, seconds, name, "flash", None if "without" in name else 1.5)
+        name: ratio(
+            name,
+            milliseconds,
+            name,
+            "flash",
+            1.5 if "line," in name or "wave" in name else None,
+            "ms",
+        )
         for name in list(seconds)[1:]
     }
     print("All limits are met." if all(met.values()) else "A limit is missed.")

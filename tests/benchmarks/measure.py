@@ -52,5 +52,7 @@ def ratio(work, results, name, reference, limit, unit="s"):
     ours, theirs = results[name], results[reference]
     value = median(a / b for a, b in zip(ours, theirs, strict=True))
     cells = [f"{median(each):.3f} {unit}" for each in (ours, theirs)]
-    print(f"| {work} | {' | '.join(cells)} | {value:.2f}x | {f'{limit:.3g}x' if limit else ''} |")
-    return not limit or value <= limit
+    met = not limit or value <= limit
+    verdict = f"{limit:.3g}x{'' if met else ', missed'}" if limit else ""
+    print(f"| {work} | {' | '.join(cells)} | {value:.2f}x | {verdict} |", flush=True)
+    return met

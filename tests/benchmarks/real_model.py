@@ -58,8 +58,8 @@ def main():
 
     heading()
     met = [
-        ratio("Perplexity at 4,096", scoring, *kinds, 1),
-        ratio("Its peak memory, whole process", memory, *kinds, 0.55, "GiB"),
+        ratio("Perplexity at 4,096", scoring, *kinds, 0.9),
+        ratio("Its peak memory, whole process", memory, *kinds, 0.4, "GiB"),
         ratio("Writing 64 tokens after 32", writing, *kinds, 1 / 1.1),
     ]
     print("All limits are met." if all(met) else "A limit is missed.")

@@ -142,3 +142,10 @@ def test_diagnosis():
     assert_close(ours.energy, theirs.energy)
     assert_close(ours.rises_by_head, theirs.rises_by_head, atol=1e-4, rtol=0)
     assert_close(ours.readings[1].focus, theirs.readings[1].focus, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("method", ["rope+sinks", "alibi"])
+def test_a_long_text_in_pieces(method):
+    cpu, text = loud_model(method, window=100), random_tokens(10_001)
+    here, there = (minipos.perplexity(m, text, 10_000) for m in (cpu, copy.deepcopy(cpu).cuda()))
+    assert_close(there.losses, here.losses, atol=1e-3, rtol=0)

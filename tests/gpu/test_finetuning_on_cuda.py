@@ -62,6 +62,8 @@ def test_offloading_frees_the_layers_inputs_and_changes_no_gradient():
         del hidden
     assert_close(*found, atol=1e-5, rtol=1e-3)
     assert held[0] - held[1] == 8 * 4096 * 32 * 4
+    model.checkpointing = minipos.Checkpointing(offload=True, keep_every=3)
+    assert_close(gradients(model, tokens), found[0], atol=1e-5, rtol=1e-3)
 
 
 def test_really_running_out_of_memory_is_explained_and_the_run_resumes(tune):

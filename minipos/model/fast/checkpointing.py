@@ -1,5 +1,7 @@
 """Gradient checkpointing: keep each layer's input, and compute the rest again on the way back."""
 
+import ctypes
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, wraps
@@ -15,6 +17,9 @@ from minipos.position import Hooks
 
 MLP_TOKENS = 2048
 """The MLP, a layer's widest part, works on each token alone. It takes this many at once."""
+
+_TRIM = sys.platform == "linux" and getattr(ctypes.CDLL(None), "malloc_trim", None)
+"""Has glibc hand back the gaps among what is kept, which would grow to be nearly as large."""
 
 
 def in_pieces(block: Callable[[Any, Tensor], Tensor]) -> Callable[[Any, Tensor], Tensor]:
@@ -95,9 +100,11 @@ class _Recomputed(torch.autograd.Function):
         state = torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind)
         ctx.autocast = partial(torch.autocast, kind, *state, cache_enabled=False)
         # If the layer below made x, then x.grad_fn is that layer's ctx.
-        ctx.since_kept = (getattr(x.grad_fn, "since_kept", -1) + 1) % plan.keep_every
-        ctx.below, ctx.remade = x.grad_fn if ctx.since_kept else None, None
-        if ctx.since_kept:
+        ctx.depth, ctx.below, ctx.remade = getattr(x.grad_fn, "depth", -1) + 1, None, None
+        if _TRIM and x.is_cpu and x.nbytes > 2**22 and ctx.depth % 3 == 2:
+            _TRIM(0)
+        if ctx.depth % plan.keep_every:
+            ctx.below = x.grad_fn
             return _run(ctx, x, hooks)
         # A CPU is short of time, so it keeps attention's result too. A GPU is short of memory.
         kept = [plan.stored(x)]
