@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 import minipos
+from book.bundle import number_of
 from minipos import Comparison, plot
 from minipos.course.claims.board import PAPERS, Row
 from minipos.course.claims.rule import where
@@ -44,8 +45,11 @@ SHOWN = {
     "byte-teacher": "13-phase-shift#experiment-imitate-a-teacher",
     "byte-finetune": "13-phase-shift#experiment-fine-tuning",
     "smollm-finetune": "14-extending#experiment-twice-as-far",
+    "smollm-controls": "14-extending#experiment-twice-as-far",
     "smollm-longbench": "15-benchmarks#experiment-real-summaries",
+    "smollm-longbench-tuned": "15-benchmarks#experiment-real-summaries",
     "smollm-truthfulqa": "15-benchmarks#experiment-did-we-break-anything",
+    "smollm-truthfulqa-tuned": "15-benchmarks#experiment-did-we-break-anything",
     "gpu-check": "16-llama#will-it-fit",
     "smollm-finale": "16-llama#a-run-that-is-long-enough",
 }
@@ -74,8 +78,7 @@ def shown_in(name: str) -> str:
     """A link to the section that shows a recorded result."""
     page, _, section = SHOWN[name.removesuffix("-300")].partition("#")
     if page[0].isdigit():
-        number = page.partition("-")[0].lstrip("0").upper()
-        return f"[Chapter {number}](../notebooks/{page}.ipynb#{section})"
+        return f"[Chapter {number_of(page)}](../notebooks/{page}.ipynb#{section})"
     title = (ROOT / f"book/{page}.md").read_text("utf-8").splitlines()[0].removeprefix("# ")
     return f"[{title}](../book/{page}.md#{section})"
 
