@@ -97,6 +97,8 @@ keep_every: keep only every nth layer's input, and compute the others again
 opening: token ids with which every window starts
 options: each part's options, as a dictionary or as text like "yarn.factor=3"
 out: a folder to save in; the same call then resumes
+attach_psc.model: a transformers or peft model
+attach_psc.source: the exported folder
 export.out: the folder or GGUF file to write
 pairs: the numbers of the pairs to draw
 passages: windows of tokens [passage, length + 1]

@@ -6,6 +6,7 @@ import inspect
 import re
 import textwrap
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -141,7 +142,8 @@ def flags(name: str) -> str:
     command = typer.main.get_command(commands).commands[name]  # type: ignore[attr-defined]
     context = typer.Context(command, show_default=True)
     helps = (each.get_help_record(context) for each in command.params)
-    lines = [f"- `{flag}`: {text}" for flag, text in filter(None, helps)]
+    as_code = partial(re.sub, r"--[\w-]+", r"`\g<0>`")  # or two hyphens would become a dash
+    lines = [f"- `{flag}`: {as_code(text)}" for flag, text in filter(None, helps)]
     return "\n".join([f"Everything that `minipos {name}` takes:", "", *lines])
 
 

@@ -16,9 +16,10 @@ import nbformat
 import minipos
 from minipos.course.grading.runner import Bundle
 from minipos.course.grading.submissions import read_notebook, submissions
+from minipos.evaluate.comparison import BASELINE
 
-WINDOW, LENGTH, MARGIN = "rope+window", 1024, 0.1
-BASELINES = [WINDOW, "selfextend+logn"]
+LENGTH, MARGIN = 1024, 0.1
+BASELINES = [BASELINE, "selfextend+logn"]
 LAST_CELL = """\
 import json, pathlib, minipos
 found = minipos.compare(methods=[METHOD], progress=False, **{plan!r})
@@ -68,7 +69,7 @@ def leaderboard(given: argparse.Namespace) -> minipos.Table:
 
     rows = [{"entry": "baseline", **figures(baselines, name)} for name in BASELINES]
     rows += [{"entry": entry.name, **run(entry)} for entry in entries]
-    rows = ranked(rows, baselines.mean(WINDOW, LENGTH) + MARGIN)
+    rows = ranked(rows, baselines.mean(BASELINE, LENGTH) + MARGIN)
     header = ["entry", "method", "bits", "saved", "note"]
     records = [{name: row[name] for name in header if name in row} for row in rows]
     body = [[row.get(name, "") for name in header] for row in rows]

@@ -51,9 +51,6 @@ def finetune(
     offload: Annotated[
         bool, typer.Option("--offload", help="Keep layers' inputs in host memory.")
     ] = False,
-    keep_every: Annotated[
-        int, typer.Option(help="Keep only every nth layer's input, and compute the others again.")
-    ] = 1,
     shard: Annotated[
         bool, typer.Option("--shard", help="Under torchrun, divide the base among the GPUs.")
     ] = False,
@@ -77,6 +74,9 @@ def finetune(
     held_out: options.HeldOut = None,
     score_every: training.ScoreEvery = None,
     tensorboard: training.TensorBoard = False,
+    keep_every: Annotated[
+        int, typer.Option(help="Keep only every nth layer's input, and compute the others again.")
+    ] = 1,
 ) -> None:
     """Extend a model's context with LoRA, and with PSC if the method names it."""
     world, named = World.from_environment(), preset(recipe)

@@ -87,8 +87,7 @@ class Corpus:
     sources: tuple[Source, ...] = ()
     starts: tuple[int, ...] = (0,)  # where each document begins in the text
     held_out: str | None = None  # a text to score on. None means that the end of `text` is
-    chats: tuple[tuple[str, ...], tuple[str, ...]] | None = None  # if there are conversations:
-    # the documents to train on, and those that are held out
+    chats: tuple[tuple[str, ...], tuple[str, ...]] | None = None  # to train on, and held out
 
     @classmethod
     def of(cls, name: str, documents: list[str], sources: tuple[Source, ...] = ()) -> "Corpus":

@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from minipos.devices import half_precision
 from minipos.position import flex
 from minipos.position.remap import Remap, Shift
 from minipos.position.scores import Scored
@@ -71,11 +70,9 @@ def _joined(zones: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
 
 
 def _fits_cuda(q: Tensor) -> bool:
-    return (
-        q.is_cuda
-        and q.shape[3] % 8 == 0
-        and q.dtype in (torch.float32, torch.float16, half_precision(q.device))
-    )
+    if not q.is_cuda or q.shape[3] % 8 or q.dtype == torch.float64:
+        return False
+    return q.dtype != torch.bfloat16 or torch.cuda.get_device_capability(q.device)[0] >= 8
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, seen: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import psutil
 import torch
 
+from minipos.errors import check_count
 from minipos.model import Config, Transformer
 from minipos.model.fast.checkpointing import MLP_TOKENS
 from minipos.model.fast.linear import CHUNK_LOGITS
@@ -51,6 +52,7 @@ def estimate_memory(
     device_type: str = "cuda",
 ) -> Memory:
     """For a step at the config's context. PyTorch itself, and its allocator's slack, are extra."""
+    check_count("keep_every", keep_every)
     with torch.device("meta"):
         model = Transformer(config)
         in_layers = sum(weight.numel() for weight in model.layers.parameters() if weight.ndim > 1)

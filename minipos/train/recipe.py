@@ -35,7 +35,7 @@ class Recipe:
             check_number(name, getattr(self, name), inclusive=True)
 
     def record(self) -> dict[str, Any]:
-        """What a folder stores. A later field is left unsaid at its default, as it always was."""
+        """What a folder stores. Fields that release 0.1 lacked are omitted at their defaults."""
         unsaid = [("accumulate", 1), ("drill_steps", 0), ("drill_rows", 0)]
         return {key: x for key, x in asdict(self).items() if (key, x) not in unsaid}
 
@@ -61,7 +61,7 @@ PAPER = Recipe(
 """The PSC paper's fine-tuning: four passes on each of four GPUs, at a constant rate."""
 
 FINETUNE = replace(PAPER, steps=200, accumulate=1, warmup=1 / 30)
-"""The same optimiser, in a run that one small GPU can finish."""
+"""`PAPER`'s optimiser, in a run that one small GPU can finish."""
 
 
 COPYING = Recipe(steps=2300, batch_size=16, warmup=0.02, drill_steps=0.3, drill_rows=0.25)

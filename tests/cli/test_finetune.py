@@ -42,6 +42,7 @@ def test_the_papers_recipe_under_a_time_budget(run):
         ("--accumulate 0", "--accumulate"),
         ("--minutes 0", "minutes"),
         ("--shard", "torchrun"),
+        ("--keep-every 0", "keep_every must be"),
         ("--out base", "already holds"),
     ],
 )

@@ -141,7 +141,7 @@ def test_a_failure_is_explained_and_the_last_checkpoint_resumes(monkeypatch, act
 
 def test_a_run_that_will_not_fit_is_refused_with_advice_unless_forced(monkeypatch):
     monkeypatch.setattr(finetuning, "capacity", lambda _: 1e-6)
-    with pytest.raises(minipos.InputError, match="Try --nf4, or a shorter --context"):
+    with pytest.raises(minipos.InputError, match="Try --nf4, or --keep-every 4, or a shorter"):
         tune()
     assert not os.path.exists("run")
     assert tune(force=True).losses

@@ -40,3 +40,13 @@ def test_the_estimate_is_within_a_tenth_of_every_peak_that_was_measured():
         if row["length"] >= 16384:
             measured = row["gib"] - (memory.total - memory.working)
             assert memory.working == pytest.approx(measured, rel=0.25)
+
+
+@pytest.mark.parametrize("keep_every", [2, 3, 50])
+def test_with_fewer_inputs_it_counts_those_kept_and_those_made_again(keep_every):
+    model = minipos.add_lora(minipos.Transformer(minipos.Config(layers=7, context=64)))
+    model.checkpointing, model.norm = minipos.Checkpointing(False, keep_every), torch.nn.Identity()
+    plan = {"keep_every": keep_every, "device_type": "cpu"}
+    memory = minipos.estimate_memory(model.config, torch.float32, **plan)
+    remade = {2: 0, 3: 1, 50: 5}[keep_every] * 64 * 96 * 4  # those between a kept one and the top
+    assert memory.kept * 2**30 == saved_bytes(lambda: model.hidden(random_tokens(1, 64))) + remade

@@ -127,7 +127,7 @@ def _memory(results: Any) -> list[Figure]:
 
 def _time(results: Any) -> list[Figure]:
     both, lora = _at_16k(results, "forward_seconds")
-    return [exact("ms more for one pass", 1000 * (both - lora), ".0f").below(10)]
+    return [exact("extra milliseconds for one pass", 1000 * (both - lora), ".0f").below(10)]
 
 
 _LLAMA = "LLaMA-2 7B"

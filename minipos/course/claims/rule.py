@@ -49,7 +49,7 @@ class Figure:
 
     def __str__(self) -> str:
         value, low, high = (format(x, self.form) for x in (self.value, self.low, self.high))
-        return f"{self.label}: {value}" + ("" if self.low == self.high else f" ({low} to {high})")
+        return f"{self.label}: {value}" + ("" if low == high else f" ({low} to {high})")
 
 
 def exact(label: str, value: float, form: str = ".2f") -> Figure:
