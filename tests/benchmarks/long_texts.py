@@ -62,7 +62,7 @@ def main(run):
     million = peak_gib(read_once, run, MILLION)
 
     heading()
-    met, seconds = [], race({name: scoring(name) for name in methods}, rounds=1, warm_up=0)
+    met, seconds = [], race({name: scoring(name) for name in methods}, rounds=3, warm_up=0)
     for name in methods[1:]:
         work = f"SmolLM at 8,192 under `{name}`, against `yarn`"
         met.append(ratio(work, seconds, name, "yarn", 1.3))

@@ -1,7 +1,7 @@
 """x W^T, by the quickest route. The plain definition is `torch.nn.functional.linear`.
 
-On a CPU that function goes to MKL, which leaves half of an AMD processor idle. Two other spellings
-of the same product do not, and they give the same result to within rounding. On an Intel
+On a CPU that function goes to MKL, which can leave half of an AMD processor idle. Two other
+spellings of the same product do not, and give the same result to within rounding. On an Intel
 processor they are slower, so they are used only where torch says that it is an AMD.
 """
 
@@ -14,6 +14,9 @@ from torch import Tensor, nn
 _CPU: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
 AVOID_MKL = torch.backends.mkl.is_available() and "AMD" in _CPU.get("cpu_name", "")
 
+AS_CONVOLUTION = AVOID_MKL and torch.backends.cpu.get_cpu_capability() == "AVX512"
+"""With AVX2 alone, a convolution is no faster than MKL, and it copies the weight."""
+
 LARGE = 2**16
 """A weight with fewer numbers than this gains nothing."""
 
@@ -25,7 +28,9 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     """x [..., in] times the transpose of weight [out, in]."""
     rows, (outputs, inputs) = math.prod(x.shape[:-1]), weight.shape
     if AVOID_MKL and x.is_cpu and weight.dtype == torch.float32 and weight.numel() >= LARGE:
-        if rows >= 64:  # a 1 x 1 convolution over an image whose pixels are the rows
+        if (
+            rows >= 64 and AS_CONVOLUTION
+        ):  # a 1 x 1 convolution over an image whose pixels are the rows
             image = x.reshape(1, rows, 1, inputs).permute(0, 3, 1, 2)
             out = F.conv2d(image, weight[:, :, None, None])
             return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], outputs)

@@ -13,6 +13,7 @@ from tests.helpers import attend_and_differentiate
 @pytest.mark.parametrize("outputs", [256, 301])
 def test_every_route_gives_the_plain_product_and_its_gradients(rows, outputs, monkeypatch):
     monkeypatch.setattr("minipos.model.fast.linear.AVOID_MKL", True)
+    monkeypatch.setattr("minipos.model.fast.linear.AS_CONVOLUTION", True)
     x, weight = torch.randn(*rows, 600)[..., ::2], torch.randn(outputs, 300) / 17
     ours = attend_and_differentiate(linear, x, weight)
     plain = attend_and_differentiate(F.linear, x.double(), weight.double())
