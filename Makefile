@@ -1,7 +1,7 @@
 # Every target sets up .venv if it is missing. README.md gives the plain commands for Windows.
 PYTHON ?= python3
 TORCH ?= $(shell grep ^torch== constraints.txt)
-BENCH ?= busy_machine lag_attention long_texts real_model finetune_step gpu_attention
+BENCH ?= busy_machine lag_attention long_texts real_model finetune_step counted_memory gpu_attention
 BIN := .venv/bin
 READY := .venv/.installed
 

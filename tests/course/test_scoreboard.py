@@ -93,8 +93,9 @@ def test_reproduce_prints_its_figures_and_verdicts(tmp_path, capsys):
 
 @pytest.mark.parametrize("name", [name for name, e in EXPERIMENTS.items() if not e.needs])
 def test_every_result_has_a_summary_that_fits_a_terminal(name):
-    text = summary(minipos.recorded(name)["results"])
-    assert len(re.findall(r"\d\.\d", text)) >= 3
+    text = summary(results := minipos.recorded(name)["results"])
+    few = len(results.get("arms", ())) in (1, 2)  # then it has a figure for each
+    assert len(re.findall(r"\d\.\d", text)) >= (len(results["arms"]) if few else 3)
     assert text.count("\n") < 200
 
 
