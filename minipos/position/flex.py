@@ -16,19 +16,19 @@ from torch.nn.attention import flex_attention as flex
 LEAST_QUERIES = 4096
 TILE = 128
 
-WITH_A_BIAS = {"num_stages": 1}
-"""By default the kernel fetches several tiles of the bias ahead, and they may not fit the chip."""
 
+def suits(q: Tensor, v: Tensor, biased: bool = False) -> bool:
+    """It needs half precision, an Ampere card or later, Triton, and torch 2.9.
 
-def suits(q: Tensor, v: Tensor) -> bool:
-    """It needs half precision, an Ampere card or later, Triton, and torch 2.9."""
+    The kernel fetches tiles of a bias ahead, into shared memory, of which Hopper has enough.
+    """
     return (
         q.is_cuda
         and q.shape[2] >= LEAST_QUERIES
         and q.dtype == v.dtype
         and q.dtype.itemsize == 2
-        and 16 <= q.shape[3] == v.shape[3] <= 256
-        and torch.cuda.get_device_capability(q.device)[0] >= 8
+        and 16 <= q.shape[3] == v.shape[3] <= (128 if biased else 256)
+        and torch.cuda.get_device_capability(q.device)[0] in ([9] if biased else range(8, 100))
         and hasattr(flex, "AuxRequest")
         and find_spec("triton") is not None
     )
@@ -75,7 +75,7 @@ def attend_to_band(
         out, more = _compiled()(
             *(q, k, v, None if row is None else biased, tiles),
             enable_gqa=q.shape[1] > k.shape[1],
-            kernel_options=None if row is None else dict(WITH_A_BIAS),
+            kernel_options=None if row is None else {"fwd_BLOCK_N": 64},  # 128 would not fit
             return_aux=flex.AuxRequest(lse=True),
         )
     return out, more.lse

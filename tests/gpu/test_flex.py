@@ -28,6 +28,8 @@ def bands(monkeypatch):
 
 @pytest.mark.parametrize(("slope", "window"), [(None, 300), (0, None), (1, None), (1, 50)])
 def test_a_bias_or_a_window_and_their_gradients(bands, slope, window):
+    if slope is not None and torch.cuda.get_device_capability()[0] != 9:
+        pytest.skip("a bias goes to FlexAttention only on Hopper")
     for queries, keys in [(1024, 1024), (777, 1501), (1001, 1001)]:
         tensors = [torch.randn(2, 4, queries, 64).half(), *torch.randn(2, 2, 2, keys, 64).half()]
         if slope is not None:

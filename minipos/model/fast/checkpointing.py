@@ -70,6 +70,11 @@ class Checkpointing:
         return x.cpu() if self.offload else x
 
 
+def _give_back(ctx: Any, x: Tensor) -> None:
+    if _TRIM and x.is_cpu and x.nbytes > 2**22 and ctx.depth % 3 == 2:
+        _TRIM(0)
+
+
 def _run(ctx: Any, x: Tensor, hooks: Hooks) -> Tensor:
     with ctx.autocast():
         out: Tensor = ctx.layer.mlp_block(ctx.layer.attention_block(x, hooks))
@@ -101,8 +106,7 @@ class _Recomputed(torch.autograd.Function):
         ctx.autocast = partial(torch.autocast, kind, *state, cache_enabled=False)
         # If the layer below made x, then x.grad_fn is that layer's ctx.
         ctx.depth, ctx.below, ctx.remade = getattr(x.grad_fn, "depth", -1) + 1, None, None
-        if _TRIM and x.is_cpu and x.nbytes > 2**22 and ctx.depth % 3 == 2:
-            _TRIM(0)
+        _give_back(ctx, x)
         if ctx.depth % plan.keep_every:
             ctx.below = x.grad_fn
             return _run(ctx, x, hooks)
@@ -116,6 +120,7 @@ class _Recomputed(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, known = _input(ctx, grad.device).detach().requires_grad_(), list(ctx.saved_tensors[1:])
+        _give_back(ctx, x)
         totals: list[Tensor | None] = [None] * len(ctx.weights)
 
         def back(out: Tensor, start: Tensor, grad_out: Tensor) -> Tensor:
