@@ -69,7 +69,8 @@ def estimate_memory(
     kept += max(min(keep_every, config.layers) - 2, 0) * tokens * config.width * size  # made again
     # The multiples count the tensors of each shape that exist together in a layer's way back.
     calibrated = (queries + keys) * ("psc" in config.position)
-    working = tokens * (4 * config.width + 10 * queries + calibrated) * size
+    fetched = offload or keep_every > 1  # otherwise the layer's own input is among those kept
+    working = tokens * ((3 + fetched) * config.width + 10 * queries + calibrated) * size
     if sizes.context <= pieces.TOKENS:  # then norms and gates keep their steps too
         working += tokens * (3 * calibrated * size + 4 * config.width)
     working += batch_size * min(sizes.context, MLP_TOKENS) * 6 * config.mlp_width * size
