@@ -1,7 +1,7 @@
 """Less memory for cheap steps that work on each token alone, such as a norm or a gate."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -18,7 +18,9 @@ def lean(forward: Callable[[Any, Tensor], Tensor]) -> Callable[[Any, Tensor], Te
     def call(self: Any, x: Tensor) -> Tensor:
         if x.ndim < 3 or x.shape[-2] <= TOKENS:
             return forward(self, x)
-        pieces = x.split(TOKENS, dim=-2)
-        return torch.cat([checkpoint(forward, self, p, use_reentrant=False) for p in pieces], -2)
+        step = partial(forward, self)
+        if torch.is_grad_enabled():
+            step = partial(checkpoint, step, use_reentrant=False)
+        return torch.cat([step(piece) for piece in x.split(TOKENS, dim=-2)], dim=-2)
 
     return call

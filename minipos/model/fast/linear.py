@@ -28,9 +28,7 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     """x [..., in] times the transpose of weight [out, in]."""
     rows, (outputs, inputs) = math.prod(x.shape[:-1]), weight.shape
     if AVOID_MKL and x.is_cpu and weight.dtype == torch.float32 and weight.numel() >= LARGE:
-        if (
-            rows >= 64 and AS_CONVOLUTION
-        ):  # a 1 x 1 convolution over an image whose pixels are the rows
+        if rows >= 64 and AS_CONVOLUTION:  # 1 x 1, over an image whose pixels are the rows
             image = x.reshape(1, rows, 1, inputs).permute(0, 3, 1, 2)
             out = F.conv2d(image, weight[:, :, None, None])
             return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], outputs)
