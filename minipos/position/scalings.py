@@ -87,7 +87,7 @@ def llama3(
     _check_turns(slow_turns, fast_turns)
     theta = rope(geometry).frequencies
     turns = geometry.trained_length * theta / (2 * math.pi)
-    kept = ((turns - slow_turns) / (fast_turns - slow_turns)).clamp(0, 1)  # h_i
+    kept = ((turns - slow_turns) / (fast_turns - slow_turns)).clamp(0, 1)
     return Scaling(torch.lerp(theta / stretch_for(geometry, factor), theta, kept))
 
 
