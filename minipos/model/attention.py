@@ -68,7 +68,7 @@ def attention(
     if tolerance is None:
         tolerance = torch.finfo(dtype).eps / 2
     check_number("tolerance", tolerance, inclusive=True)
-    if flex.suits(q, v, biased=True):
+    if flex.suits(q, v):
         ends = reach_by_head(q.to(dtype), k.to(dtype), table, tolerance) if tolerance else [visible]
         return flex.attend_to_band(q, k, v, ends, table)[0]
     return _near_keys(q.to(dtype), k.to(dtype), v.to(dtype), table, tolerance).to(v.dtype)

@@ -17,18 +17,18 @@ LEAST_QUERIES = 4096
 TILE = 128
 
 
-def suits(q: Tensor, v: Tensor, biased: bool = False) -> bool:
+def suits(q: Tensor, v: Tensor) -> bool:
     """It needs half precision, an Ampere card or later, Triton, and torch 2.9.
 
-    The kernel fetches tiles of a bias ahead, into shared memory, of which Hopper has enough.
+    Heads wider than 128 overflow the shared memory of cards such as the L4.
     """
     return (
         q.is_cuda
         and q.shape[2] >= LEAST_QUERIES
         and q.dtype == v.dtype
         and q.dtype.itemsize == 2
-        and 16 <= q.shape[3] == v.shape[3] <= (128 if biased else 256)
-        and torch.cuda.get_device_capability(q.device)[0] in ([9] if biased else range(8, 100))
+        and 16 <= q.shape[3] == v.shape[3] <= 128
+        and torch.cuda.get_device_capability(q.device)[0] >= 8
         and hasattr(flex, "AuxRequest")
         and find_spec("triton") is not None
     )
@@ -75,10 +75,16 @@ def attend_to_band(
         out, more = _compiled()(
             *(q, k, v, None if row is None else biased, tiles),
             enable_gqa=q.shape[1] > k.shape[1],
-            kernel_options=None if row is None else {"fwd_BLOCK_N": 64},  # 128 would not fit
+            kernel_options=None if row is None else _room_for_a_bias(q),
             return_aux=flex.AuxRequest(lse=True),
         )
     return out, more.lse
+
+
+def _room_for_a_bias(q: Tensor) -> dict[str, int]:
+    """The kernel would fetch tiles of the bias ahead, into shared memory. Only Hopper has room."""
+    hopper = torch.cuda.get_device_capability(q.device)[0] == 9
+    return {"fwd_BLOCK_N": 64} if hopper else {"num_stages": 1}
 
 
 def _row(table: Tensor, first: int, queries: int, keys: int) -> Tensor:

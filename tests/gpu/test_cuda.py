@@ -14,6 +14,7 @@ from minipos.model.fast import blockwise
 from minipos.train import loop
 from tests.checkpoints import write_checkpoint
 from tests.helpers import METHODS, attend_and_differentiate, loud_model, random_tokens
+from tests.pretrained.families import FAMILIES, family_folder
 
 pytestmark = [
     pytest.mark.gpu,
@@ -122,6 +123,22 @@ def test_a_checkpoint_keeps_its_precision(tmp_path, saved):
     assert minipos.perplexity(cuda, text).loss == pytest.approx(
         minipos.perplexity(cpu, text).loss, abs=0.01
     )
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.float16, 0.02)])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family(tmp_path, name, dtype, tolerance):
+    pytest.importorskip("transformers")
+    cpu = minipos.load(family_folder(tmp_path, name), "yarn", 200, device="cpu")
+    tokens, cuda, cache = (
+        random_tokens(2, 200),
+        copy.deepcopy(cpu).to("cuda", dtype),
+        minipos.Cache(),
+    )
+    with torch.no_grad():
+        wanted, pieces = cpu(tokens), [cuda(some, cache) for some in tokens.split([130, 1, 69], 1)]
+        for got in (cuda(tokens), torch.cat(pieces, dim=1)):
+            assert (got.cpu() - wanted).norm() <= tolerance * wanted.norm()
 
 
 def test_search_and_passkey():

@@ -26,12 +26,13 @@ def bands(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize(("slope", "window"), [(None, 300), (0, None), (1, None), (1, 50)])
-def test_a_bias_or_a_window_and_their_gradients(bands, slope, window):
-    if slope is not None and torch.cuda.get_device_capability()[0] != 9:
-        pytest.skip("a bias goes to FlexAttention only on Hopper")
+@pytest.mark.parametrize(
+    ("slope", "window", "dim"),
+    [(None, 300, 64), (0, None, 24), (0, None, 64), (1, None, 128), (1, 50, 64), (1, None, 256)],
+)
+def test_a_bias_or_a_window_and_their_gradients(bands, slope, window, dim):
     for queries, keys in [(1024, 1024), (777, 1501), (1001, 1001)]:
-        tensors = [torch.randn(2, 4, queries, 64).half(), *torch.randn(2, 2, 2, keys, 64).half()]
+        tensors = [torch.randn(2, 4, queries, dim).half(), *torch.randn(2, 2, 2, keys, dim).half()]
         if slope is not None:
             slopes = slope * torch.tensor([[0.01], [0.1], [0.5], [2]])
             tensors.append(torch.randn(4, keys) - slopes * torch.arange(keys))
@@ -46,7 +47,7 @@ def test_a_bias_or_a_window_and_their_gradients(bands, slope, window):
         )
         for got, wanted in zip(found, exact, strict=True):
             assert (got - wanted).norm() <= 2 * torch.finfo(torch.float16).eps * wanted.norm()
-    assert len(bands) == 3
+    assert len(bands) == (3 if dim <= 128 else 0)
 
 
 def remapped(method):

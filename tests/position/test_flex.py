@@ -1,5 +1,7 @@
 """What we hand to FlexAttention, checked with no GPU and nothing compiled."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -22,6 +24,7 @@ def test_the_bias_and_the_tiles_are_those_of_the_definition(monkeypatch, queries
         return flex.flex.flex_attention(*arguments, **named)
 
     monkeypatch.setattr(flex, "_compiled", lambda: uncompiled)
+    monkeypatch.setattr(flex, "_room_for_a_bias", lambda _: None)
     q, (k, v) = torch.randn(1, 4, queries, 16), torch.randn(2, 1, 2, keys, 16)
     table, ends_by_head = torch.randn(4, keys), torch.tensor(ends)[:, None]
     cut = table.masked_fill(torch.arange(keys) >= ends_by_head, -torch.inf)
@@ -43,3 +46,15 @@ def test_the_bias_and_the_tiles_are_those_of_the_definition(monkeypatch, queries
     assert seen[whole].all()
     assert (whole ^ part)[seen].all()
     assert not (whole | part).all()
+
+
+@pytest.mark.parametrize(
+    ("card", "dim", "suits"),
+    [((7, 5), 128, False), ((8, 9), 128, True), ((8, 9), 256, False), ((9, 0), 64, True)],
+)
+def test_neither_a_t4_nor_gemmas_wide_heads_go_to_it(monkeypatch, card, dim, suits):
+    """At 256 channels its kernel needs 148 KiB of shared memory, and an L4 has 99."""
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
+    monkeypatch.setattr(flex, "find_spec", lambda name: name)
+    q = SimpleNamespace(is_cuda=True, device=0, shape=(1, 4, 4096, dim), dtype=torch.float16)
+    assert flex.suits(q, q) == suits
