@@ -15,7 +15,7 @@ _CPU: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()  # an olde
 AVOID_MKL = torch.backends.mkl.is_available() and "AMD" in _CPU.get("cpu_name", "")
 
 AS_CONVOLUTION = AVOID_MKL and torch.backends.cpu.get_cpu_capability() == "AVX512"
-"""With AVX2 alone, a convolution is no faster than MKL, and it copies the weight."""
+"""With AVX2 alone, a convolution is no faster than MKL."""
 
 LARGE = 2**16
 """A weight with fewer numbers than this gains nothing."""
@@ -28,8 +28,9 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     """x [..., in] times the transpose of weight [out, in]."""
     rows, (outputs, inputs) = math.prod(x.shape[:-1]), weight.shape
     if AVOID_MKL and x.is_cpu and weight.dtype == torch.float32 and weight.numel() >= LARGE:
-        if rows >= 64 and AS_CONVOLUTION:  # 1 x 1, over an image whose pixels are the rows
-            image = x.reshape(1, rows, 1, inputs).permute(0, 3, 1, 2)
+        # A convolution copies the weight, and a larger weight needs more rows to repay that.
+        if AS_CONVOLUTION and rows >= max(64, weight.numel() // 2**15):
+            image = x.reshape(1, rows, 1, inputs).permute(0, 3, 1, 2)  # each row is a pixel
             out = F.conv2d(image, weight[:, :, None, None])
             return out.permute(0, 2, 3, 1).reshape(*x.shape[:-1], outputs)
         if rows == 1:  # as in generation: a slice of the weight for each thread

@@ -1,11 +1,12 @@
 import runpy
+from unittest.mock import patch
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from minipos.model.fast.linear import linear
+from minipos.model.fast.linear import CHUNK_LOGITS, linear
 from tests.helpers import attend_and_differentiate
 
 
@@ -18,6 +19,15 @@ def test_every_route_gives_the_plain_product_and_its_gradients(rows, outputs, mo
     ours = attend_and_differentiate(linear, x, weight)
     plain = attend_and_differentiate(F.linear, x.double(), weight.double())
     assert_close(ours, plain, atol=1e-4, rtol=0, check_dtype=False)
+
+
+@pytest.mark.parametrize(("outputs", "convolved"), [(1536, True), (49152, False)])
+def test_a_chunk_of_logits_does_not_copy_the_output_matrix(outputs, convolved, monkeypatch):
+    monkeypatch.setattr("minipos.model.fast.linear.AVOID_MKL", True)
+    monkeypatch.setattr("minipos.model.fast.linear.AS_CONVOLUTION", True)
+    with patch.object(F, "conv2d", wraps=F.conv2d) as conv2d:
+        linear(torch.zeros(CHUNK_LOGITS // 49152, 576), torch.zeros(outputs, 576))  # SmolLM's
+    assert conv2d.called == convolved
 
 
 @pytest.mark.parametrize("name", ["AMD EPYC", "Intel Xeon", None])
