@@ -13,6 +13,7 @@ import minipos
 from book import filling, slides, tables
 from minipos.cli import app
 from minipos.position import part_names
+from minipos.train.recipe import PRESETS
 from tests.helpers import prose
 
 ROOT = Path(__file__).parents[2]
@@ -61,8 +62,9 @@ def test_a_deck_has_its_chapters_figures_and_no_folded_answer(chapter):
 @pytest.mark.slow
 def test_the_library_page_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(minipos.Recipe.__init__.__kwdefaults__, "steps", 2)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page("book/library.md"), re.S)), {})
+    monkeypatch.setitem(PRESETS, "plain", minipos.Recipe(steps=2))
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page("book/library.md"), re.S)), names := {})
+    assert len(names["losses"]) == 2
     assert "| rope+log " in capsys.readouterr().out
 
 
