@@ -9,6 +9,7 @@ import pytest
 from nbclient import NotebookClient
 from otter.test_files.exception_test import ExceptionTestFile
 
+from book.address import ROOT
 from book.assignments import MASTERS
 from minipos.course.grading.report import grade, total
 
@@ -105,7 +106,8 @@ def test_through_otter_a_solution_earns_every_point_and_a_blank_none(name, built
 @pytest.mark.parametrize("name", NAMES)
 def test_a_solution_runs_whole_with_its_experiment(name, built, tmp_path):
     notebook = read(built / name / "solution.ipynb")
-    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path, env=dict(os.environ))
+    shared = {"PYTHONSTARTUP": f"{ROOT}/tests/book/sharing.py", "SHARED_RUNS": str(tmp_path.parent)}
+    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path, env=os.environ | shared)
     said = [str(c.outputs) for c in notebook.cells if c.source.startswith("grader.check(")]
     assert said
     assert all("All test cases passed" in output for output in said)
