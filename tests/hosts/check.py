@@ -109,6 +109,7 @@ def with_the_newest(given, scratch, wheel):
             reader.read(
                 f"{file.name}, from {way}", addressed(file, address), [wheel] * (not address)
             )
+        print(reader.run("-m", "minipos", "generate", "HuggingFaceTB/SmolLM-135M"))
 
 
 def with_the_lowest(_, scratch, wheel):
